@@ -1,0 +1,41 @@
+"""Every error that leafindex raises on purpose."""
+
+
+class LeafIndexError(Exception):
+    """Base class. The message names the cause and is fit to show to a user."""
+
+
+class UsageError(LeafIndexError, ValueError):
+    """An argument or a setting makes no sense."""
+
+
+class BadInputError(LeafIndexError, ValueError):
+    """One file or record cannot be used. Other inputs are not affected."""
+
+    def __init__(self, source: str, reason: str) -> None:
+        super().__init__(source, reason)
+        self.source = source
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.reason}"
+
+
+class NotFoundError(LeafIndexError, LookupError):
+    """No such index, image or source."""
+
+
+class StoreError(LeafIndexError):
+    """The index cannot be read or written as it is."""
+
+
+class ModelError(LeafIndexError):
+    """A network's weights are missing, or are not the ones the index was built with."""
+
+
+class UnavailableError(LeafIndexError):
+    """A service that the index depends on is down. Trying again later may work."""
+
+
+class RemovedError(LeafIndexError):
+    """The image was removed, and stays out until it is restored."""
