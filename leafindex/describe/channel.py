@@ -1,0 +1,57 @@
+"""What a channel is: settings, the spaces it fills, and a function from a picture to descriptors."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from leafindex.describe.networks.spec import NetworkSpec
+from leafindex.records import Kind
+
+if TYPE_CHECKING:
+    from leafindex.describe.extractor import Tools
+    from leafindex.images.picture import Picture
+
+Descriptors = dict[str, NDArray[Any]]
+"""One image's descriptors by space key. A space that the image lacks is left out."""
+
+
+@dataclass(frozen=True)
+class Space:
+    """One descriptor and the way to compare it."""
+
+    key: str
+    """`channel` or `channel/part`, unique in a profile."""
+    metric: Literal["cosine", "l1", "matches"]
+    dimension: int
+    weight: float = 1.0
+    """Its say in the fusion until a collection's labels teach a better one."""
+
+    @property
+    def channel(self) -> str:
+        return self.key.partition("/")[0]
+
+
+class Channel(BaseModel, ABC):
+    """One kind of evidence. Its fields are its settings in a profile."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: ClassVar[str]
+
+    first: bool = False
+    """Cheap enough to ask alone, before the others are paid for."""
+    kinds: tuple[Kind, ...] = ()
+    """Describe only these kinds of image; all of them when empty."""
+
+    @abstractmethod
+    def spaces(self) -> list[Space]: ...
+
+    @abstractmethod
+    def describe(self, picture: "Picture", tools: "Tools") -> Descriptors:
+        """Vectors of shape (dimension,) by space key; empty to sit this image out."""
+
+    def networks(self) -> list[NetworkSpec]:
+        return []

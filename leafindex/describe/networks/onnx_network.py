@@ -1,0 +1,73 @@
+"""Run a network in int8 on the CPU, exporting it on first use."""
+
+import hashlib
+import logging
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from leafindex.describe.networks.spec import NetworkSpec
+from leafindex.describe.networks.weights import cache_folder, fingerprint
+from leafindex.errors import ModelError
+from leafindex.images.patches import PatchPlan
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at import
+import onnxruntime
+
+_EXPORT_REVISION = 1  # raise it when modules.py, export.py or the shipped ranges change
+_PIXELS_PER_CALL = 48 * 64 * 32  # keeps VGG's activations in the processor's cache
+
+_log = logging.getLogger(__name__)
+
+
+class OnnxNetwork:
+    def __init__(self, spec: NetworkSpec, threads: int) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        # Idle pools that keep spinning would take the cores from whichever network runs next.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._session = onnxruntime.InferenceSession(
+            exported_file(spec), options, providers=["CPUExecutionProvider"]
+        )
+
+    def embed(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
+        # One image a call: dynamic quantisation takes its scale from the whole batch.
+        return self._run(images, 1)
+
+    def compare_pairs(self, plan: PatchPlan) -> NDArray[np.float32]:
+        pairs = plan.cut().reshape(-1, 2, plan.height, plan.width, 3)
+        return self._run(pairs, max(1, _PIXELS_PER_CALL // (2 * plan.height * plan.width)))
+
+    def _run(self, inputs: NDArray[np.uint8], step: int) -> NDArray[np.float32]:
+        batches = (inputs[start : start + step] for start in range(0, len(inputs), step))
+        return np.concatenate([self._session.run(None, {"pixels": batch})[0] for batch in batches])
+
+
+def exported_file(spec: NetworkSpec) -> Path:
+    weight_range = "reduced" if _int8_products_saturate() else "full"
+    recipe = f"{_EXPORT_REVISION}{spec.model_dump_json()}{fingerprint(spec.model)}{weight_range}"
+    path = cache_folder() / f"{spec.model}-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}.onnx"
+    if path.exists():
+        return path
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            _log.info("Preparing %s for this CPU (once).", spec.model)
+            exporter = [sys.executable, "-P", "-m", "leafindex.describe.networks.export"]
+            arguments = [spec.model_dump_json(), str(path), weight_range]
+            done = subprocess.run(exporter + arguments, capture_output=True, text=True, check=False)
+            if done.returncode:
+                raise ModelError(f"exporting {spec.model} to ONNX failed:\n{done.stderr[-2000:]}")
+    return path
+
+
+def _int8_products_saturate() -> bool:
+    """x86 without VNNI sums products in 16 bits, which full-range weights can overflow."""
+    from numpy._core._multiarray_umath import __cpu_features__
+
+    return platform.machine() in ("x86_64", "AMD64") and not __cpu_features__["AVX512VNNI"]

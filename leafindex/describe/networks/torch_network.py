@@ -1,0 +1,53 @@
+"""Run a network in torch: half precision on a GPU, float32 on a CPU."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn.functional import grid_sample
+
+from leafindex.describe.networks.modules import build
+from leafindex.describe.networks.spec import NetworkSpec
+from leafindex.errors import ModelError
+from leafindex.images.patches import PatchPlan
+
+_PIXELS_PER_CALL = {"cuda": 256 * 256 * 128, "cpu": 8 * 256 * 128}
+
+
+class TorchNetwork:
+    def __init__(self, spec: NetworkSpec, device: str) -> None:
+        if device == "cuda" and not torch.cuda.is_available():
+            raise ModelError("the device is set to cuda, but torch finds no GPU")
+        self._device = device
+        self._module = build(spec).to(device, torch.half if device == "cuda" else torch.float)
+
+    @torch.inference_mode()
+    def embed(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
+        return np.asarray(self._module(torch.tensor(images, device=self._device)).cpu().numpy())
+
+    @torch.inference_mode()
+    def compare_pairs(self, plan: PatchPlan) -> NDArray[np.float32]:
+        pairs = cut_on_device(plan, self._device).unflatten(0, (-1, 2))
+        step = max(1, _PIXELS_PER_CALL[self._device] // (2 * plan.height * plan.width))
+        return torch.cat([self._module(batch) for batch in pairs.split(step)]).cpu().numpy()
+
+
+def cut_on_device(plan: PatchPlan, device: str) -> torch.Tensor:
+    """What `PatchPlan.cut` gives, with only the pyramid crossing to the device."""
+    rows, columns = torch.meshgrid(
+        torch.arange(plan.height, device=device),
+        torch.arange(plan.width, device=device),
+        indexing="ij",
+    )
+    cells = torch.stack([columns, rows, torch.ones_like(rows)], dim=-1).float()
+    patches = torch.empty((len(plan.levels), *cells.shape), dtype=torch.uint8, device=device)
+    for level, pixels in plan.pyramid.items():
+        chosen = np.flatnonzero(plan.levels == level)
+        transforms = torch.tensor(plan.transforms[chosen], dtype=torch.float, device=device)
+        points = (transforms[:, None, None] * cells[..., None, :]).sum(dim=-1)
+        grid = (2 * points + 1) / points.new_tensor(pixels.shape[1::-1]) - 1
+        source = torch.tensor(pixels, device=device).permute(2, 0, 1)[None].float()
+        cut = grid_sample(
+            source, grid.flatten(0, 1)[None], padding_mode="border", align_corners=False
+        )
+        patches[chosen] = cut[0].permute(1, 2, 0).unflatten(0, (len(chosen), -1)).round().byte()
+    return patches

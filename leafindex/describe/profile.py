@@ -1,0 +1,138 @@
+"""A profile: which channels describe an index's images, and how their evidence is combined."""
+
+import pkgutil
+import tomllib
+from collections.abc import Sequence
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+
+from leafindex.describe.channel import Channel, Space
+from leafindex.describe.holistic import Holistic
+from leafindex.describe.local.channel import Local
+from leafindex.describe.sdepr import Sdepr
+from leafindex.describe.semantic import Semantic
+from leafindex.describe.shape import Shape
+from leafindex.errors import UsageError
+
+DEFAULT_PROFILE = "standard"
+_BUILT_IN: dict[str, type[Channel]] = {
+    channel.name: channel for channel in (Semantic, Local, Shape, Sdepr, Holistic)
+}
+_FOLDER = files("leafindex.describe") / "profiles"
+
+
+class Profile(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    channels: tuple[Channel, ...] = Field(min_length=1)
+    learn: bool = True
+    """Whether labels teach the metric, the fusion weights, the calibration and the early stop."""
+    vote: Literal["weighted", "count"] = "weighted"
+    """`count` is the papers' rule: each of the top `voters` images gives its label one vote."""
+    voters: int = Field(20, ge=1, le=200)
+
+    @field_validator("channels", mode="before")
+    @classmethod
+    def _build_channels(cls, tables: Any) -> Any:
+        return [_channel(dict(table)) if isinstance(table, dict) else table for table in tables]
+
+    @field_serializer("channels")
+    def _name_channels(self, channels: tuple[Channel, ...]) -> list[dict[str, Any]]:
+        return [{"use": _reference(type(one)), **one.model_dump(mode="json")} for one in channels]
+
+    @model_validator(mode="after")
+    def _check_spaces(self) -> Self:
+        if len({space.key for space in self.spaces}) < len(self.spaces):
+            raise ValueError("two channels fill the same space")
+        for channel in self.channels:
+            for space in channel.spaces():
+                if space.channel != channel.name:
+                    raise ValueError(f"space {space.key!r} must start with {channel.name!r}")
+                if space.metric == "matches" and not isinstance(channel, Local):
+                    raise ValueError("only the local channel has the metric 'matches'")
+        return self
+
+    @cached_property
+    def spaces(self) -> tuple[Space, ...]:
+        return tuple(space for channel in self.channels for space in channel.spaces())
+
+    @cached_property
+    def vector_spaces(self) -> tuple[Space, ...]:
+        return tuple(space for space in self.spaces if space.metric != "matches")
+
+    @cached_property
+    def local(self) -> Local | None:
+        return next((channel for channel in self.channels if isinstance(channel, Local)), None)
+
+    @cached_property
+    def channel_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(channel.name for channel in self.channels))
+
+    def select(self, names: Sequence[str] | None) -> tuple[Channel, ...]:
+        """The channels with these names; all of them for None."""
+        if names is None:
+            return self.channels
+        if not names or not set(names) <= set(self.channel_names):
+            raise UsageError(
+                f"cannot use the channels {', '.join(names)!r}: "
+                f"the {self.name} profile has {', '.join(self.channel_names)}"
+            )
+        return tuple(channel for channel in self.channels if channel.name in names)
+
+
+def built_in_profiles() -> list[str]:
+    return sorted(entry.name.removesuffix(".toml") for entry in _FOLDER.iterdir())
+
+
+def load_profile(name: str | Path) -> Profile:
+    """A built-in profile by name, or a TOML file by path."""
+    source = _FOLDER / f"{name}.toml" if name in built_in_profiles() else Path(name)
+    if not source.is_file():
+        known = ", ".join(built_in_profiles())
+        raise UsageError(f"{name} is neither a file nor a built-in profile ({known})")
+    try:
+        settings = tomllib.loads(source.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise UsageError(f"{name}: not valid TOML: {error}") from None
+    return parse_profile({"name": Path(name).stem, **settings}, str(name))
+
+
+def parse_profile(settings: dict[str, Any], source: str) -> Profile:
+    try:
+        return Profile.model_validate(settings)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+        raise UsageError(f"{source}: {'; '.join(problems)}") from None
+
+
+def _channel(settings: dict[str, Any]) -> Channel:
+    use = str(settings.pop("use", ""))
+    if use in _BUILT_IN:
+        return _BUILT_IN[use](**settings)
+    if ":" not in use:
+        raise ValueError(f"`use` is {use!r}, not module:Class or one of {', '.join(_BUILT_IN)}")
+    try:
+        found = pkgutil.resolve_name(use)
+    except (ImportError, AttributeError) as error:
+        raise ValueError(f"cannot import {use}: {error}") from None
+    if not (isinstance(found, type) and issubclass(found, Channel)):
+        raise ValueError(f"{use} is not a subclass of leafindex.Channel")
+    return found(**settings)
+
+
+def _reference(channel: type[Channel]) -> str:
+    built_in = _BUILT_IN.get(channel.name) is channel
+    return channel.name if built_in else f"{channel.__module__}:{channel.__qualname__}"

@@ -1,0 +1,74 @@
+"""The `sdepr` channel: Structural Deep Patch Representation, sections 3.2 and 3.3 of its paper."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, field_validator
+
+from leafindex.describe.channel import Channel, Descriptors, Space
+from leafindex.describe.networks.spec import VGG_MODEL, NetworkSpec, PairPooling, VggLayer
+from leafindex.describe.tpcs import patch_frames
+from leafindex.images.patches import PatchPlan
+
+if TYPE_CHECKING:
+    from leafindex.describe.extractor import Tools
+    from leafindex.images.picture import LeafCutout, Picture
+
+_MAPS = {"pool1": 64, "pool2": 128, "pool3": 256, "pool4": 512, "pool5": 512}
+_POOLINGS = ("difference", "sum")
+_PAIRS = 3
+
+
+class Sdepr(Channel):
+    name: ClassVar[str] = "sdepr"
+
+    points: int = Field(16, ge=2, le=256)
+    scales: int = Field(4, ge=1, le=6)
+    patch_length: int = Field(64, ge=64, le=512, multiple_of=64)
+    """Patches are this many pixels long and half as many wide."""
+    layers: tuple[VggLayer, ...] = Field(("pool4",), min_length=1)
+    poolings: tuple[PairPooling, ...] = Field(("difference", "sum"), min_length=1)
+    """`difference` is the paper's. `sum`, the pair's mean activation, comes from the same pass."""
+
+    @field_validator("layers", "poolings")
+    @classmethod
+    def _in_network_order(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted(set(names)))
+
+    def spaces(self) -> list[Space]:
+        return [
+            Space(_key(layer, pooling), "l1", self.scales * _PAIRS * _MAPS[layer], 0.7)
+            for layer in self.layers
+            for pooling in self.poolings
+        ]
+
+    def networks(self) -> list[NetworkSpec]:
+        height, width = self.patch_length, self.patch_length // 2
+        return [NetworkSpec(model=VGG_MODEL, height=height, width=width, layers=self.layers)]
+
+    def describe(self, picture: "Picture", tools: "Tools") -> Descriptors:
+        if picture.leaf is None:
+            return {}
+        pooled = tools.runtime.network(self.networks()[0]).compare_pairs(self.patches(picture.leaf))
+        pooled = pooled.reshape(self.scales, self.points, _PAIRS, len(_POOLINGS), -1)
+        bounds = np.cumsum([_MAPS[layer] for layer in self.layers])[:-1]
+        return {
+            _key(layer, pooling): aggregate(maps[:, :, :, _POOLINGS.index(pooling)])
+            for layer, maps in zip(self.layers, np.split(pooled, bounds, axis=-1), strict=True)
+            for pooling in self.poolings
+        }
+
+    def patches(self, leaf: "LeafCutout") -> PatchPlan:
+        frames = patch_frames(leaf.contour, self.points, self.scales).reshape(-1, 3, 2)
+        return PatchPlan.of(leaf.pixels, frames, self.patch_length, self.patch_length // 2)
+
+
+def aggregate(pairs: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Equations 4 and 5: (scales, points, 3, maps) to the image's vector (scales * 3 * maps,)."""
+    unit = pairs / np.maximum(np.linalg.norm(pairs, axis=-1, keepdims=True), 1e-12)
+    return np.asarray(unit.mean(axis=1).ravel(), np.float32)
+
+
+def _key(layer: str, pooling: str) -> str:
+    return f"sdepr/{layer}" if pooling == "difference" else f"sdepr/{layer}-{pooling}"
