@@ -1,0 +1,86 @@
+"""Read other people's files: walk a folder without holding its listing."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from leafindex.errors import BadInputError, NotFoundError
+
+_MOST_SORTED = 20_000
+
+
+@dataclass(frozen=True)
+class File:
+    uri: str
+    """An absolute path."""
+    size: int
+    stamp: str
+    """Changes when the file does."""
+
+    def open(self) -> BinaryIO:
+        return open(self.uri, "rb")  # noqa: PTH123
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+
+def absolute(location: str | os.PathLike[str]) -> str:
+    return str(Path(location).expanduser().resolve())
+
+
+def find_file(uri: str) -> File | None:
+    """None if there is nothing there, or a folder."""
+    path = Path(uri)
+    return _local_file(uri, path.stat()) if path.is_file() else None
+
+
+def walk(uri: str) -> Iterator[File | BadInputError]:
+    """The file at `uri`, or every file below it that is not hidden. What cannot be listed is an error."""
+    if file := find_file(uri):
+        return iter([file])
+    if not Path(uri).is_dir():
+        raise NotFoundError(f"{uri}: no such file or folder")
+    return _walk_folder(uri, ())
+
+
+def _walk_folder(folder: str, above: tuple[str, ...]) -> Iterator[File | BadInputError]:
+    real = os.path.realpath(folder)
+    if real in above or Path(folder, "commits", f"{0:012d}.json").exists():
+        return  # a link to a folder that holds it, or an index kept among the images
+    try:
+        with os.scandir(folder) as listing:
+            # Ordinary folders come in name order; a huge one is sorted piece by piece.
+            while entries := sorted(itertools.islice(listing, _MOST_SORTED), key=lambda e: e.name):
+                for entry in entries:
+                    if not is_hidden(entry.name):
+                        yield from _visit(entry, (*above, real))
+    except OSError as error:
+        yield BadInputError(folder, f"cannot list the folder ({error.strerror})")
+
+
+def _visit(entry: os.DirEntry[str], above: tuple[str, ...]) -> Iterator[File | BadInputError]:
+    try:
+        if entry.is_dir():
+            yield from _walk_folder(entry.path, above)
+        elif entry.is_file() or not Path(entry.path).exists():  # a broken link is worth a word
+            yield _local_file(entry.path, entry.stat())
+    except OSError as error:
+        yield BadInputError(entry.path, f"cannot be read ({error.strerror})")
+
+
+def is_hidden(name: str) -> bool:
+    """What operating systems leave beside people's files."""
+    return name.startswith(".") or name.lower() in (
+        "__macosx",
+        "thumbs.db",
+        "desktop.ini",
+        "@eadir",
+    )
+
+
+def _local_file(path: str, stat: os.stat_result) -> File:
+    return File(path, stat.st_size, f"{stat.st_size}-{stat.st_mtime_ns}")

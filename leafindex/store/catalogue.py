@@ -1,0 +1,126 @@
+"""The index's records at one commit. A catalogue never changes, so queries need no lock."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from leafindex.blobs.protocol import Blobs
+from leafindex.errors import NotFoundError, UsageError
+from leafindex.records import Record, clean_label
+from leafindex.store.segments import RECORD_SCHEMA, read_rows, table_records
+from leafindex.store.state import State
+from leafindex.store.versions import Versions
+
+Where = Mapping[str, str | Sequence[str]]
+"""Every field must equal its value, or one of its values. An empty value means "has none"."""
+Ordinals = NDArray[np.int64] | Sequence[int]
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    blobs: Blobs
+    state: State
+    versions: Versions
+    current: NDArray[np.int64]
+    """By ordinal: the version of its record, or -1 once erased."""
+    described: NDArray[np.int64]
+    """By ordinal: the version that lies beside its descriptors."""
+    alive: NDArray[np.bool_]
+    _codes: dict[str, NDArray[np.int32]] = field(default_factory=dict)
+
+    @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.alive))
+
+    def live_ordinals(self) -> NDArray[np.int64]:
+        return np.flatnonzero(self.alive)
+
+    def codes(self, name: str, ordinals: Ordinals | None = None) -> NDArray[np.int32]:
+        """A field as integers that `values` translates; 0 for no value. By default, of everything."""
+        if ordinals is not None:
+            return self.versions.column(name).codes.view[self.current[ordinals]]
+        if name not in self._codes:
+            self._codes[name] = self.codes(name, np.arange(len(self.alive))) * self.alive
+        return self._codes[name]
+
+    def values(self, name: str) -> Sequence[str | None]:
+        return self.versions.column(name).values
+
+    def counts(self, name: str) -> dict[str, int]:
+        """How many live images have each value of a field."""
+        counts, values = np.bincount(self.codes(name)), self.values(name)
+        return {str(values[code]): int(counts[code]) for code in np.flatnonzero(counts) if code}
+
+    def matching(self, where: Where | None) -> NDArray[np.bool_]:
+        """By ordinal: alive, and passing the filter."""
+        mask = self.alive
+        for name, wanted in (where or {}).items():
+            column = self.versions.column(name)
+            if len(column.values) == 1 and name not in RECORD_SCHEMA.names:
+                raise UsageError(f"no image has a field named {name!r}")
+            texts = [wanted] if isinstance(wanted, str) else wanted
+            cleaned = [clean_label(text) if name == "label" else text for text in texts]
+            codes = [column.code_of.get(text or None, -1) for text in cleaned]
+            mask = mask & np.isin(self.codes(name), codes)
+        return mask
+
+    def table(self, ordinals: Ordinals) -> pa.Table:
+        return self.versions.take(self.current[np.asarray(ordinals, np.int64)])
+
+    def records(self, ordinals: Ordinals) -> list[Record]:
+        return table_records(self.table(ordinals))
+
+    def iterate(self, ordinals: Ordinals) -> Iterator[Record]:
+        for start in range(0, len(ordinals), 4096):
+            yield from self.records(ordinals[start : start + 4096])
+
+    def find(self, id: str) -> int | None:
+        """The ordinal of a live image."""
+        return next(iter(self._live(self.versions.named("id", id))), None)
+
+    def id_from(self, source: str, stamp: str) -> str | None:
+        """The id of the image, live or removed, that was read from this very file."""
+        for ordinal in self.versions.named("origin", f"{source}\0{stamp}") if stamp else ():
+            if ordinal < len(self.current):
+                position, row = self.versions.locate(int(self.current[ordinal]))
+                return str(self.versions.tables[position]["id"][row].as_py())
+        return None
+
+    def resolve(self, name: str) -> int:
+        """The live image with this id or, failing that, this external id."""
+        if (ordinal := self.find(name)) is not None:
+            return ordinal
+        once_named = self._live(self.versions.named("external_id", name))
+        found = {
+            record.id: ordinal
+            for ordinal, record in zip(once_named, self.records(once_named), strict=True)
+            if name in (record.external_id, *(origin.external_id for origin in record.origins))
+        }
+        if not found:
+            raise NotFoundError(f"no image has the id or external id {name!r}")
+        if len(found) > 1:
+            raise UsageError(f"external id {name!r} names several images: {', '.join(found)}")
+        return found.popitem()[1]
+
+    def cells(self, ordinals: Ordinals, columns: Sequence[str]) -> list[dict[str, bytes | None]]:
+        """Thumbnail or descriptor columns of some images, read from their segments."""
+        wanted: defaultdict[int, dict[int, int]] = defaultdict(dict)
+        for ordinal in map(int, ordinals):
+            position, row = self.versions.locate(int(self.described[ordinal]))
+            wanted[position][ordinal] = row
+        found: dict[int, dict[str, bytes | None]] = {}
+        for position, rows in wanted.items():
+            key = self.state.segments[position].key
+            table = read_rows(self.blobs, key, list(rows.values()), columns)
+            found.update(zip(rows, table.to_pylist(), strict=True))
+        return [found[int(ordinal)] for ordinal in ordinals]
+
+    def _live(self, ordinals: Sequence[int]) -> list[int]:
+        return [
+            ordinal for ordinal in ordinals if ordinal < len(self.alive) and self.alive[ordinal]
+        ]

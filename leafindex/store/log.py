@@ -1,0 +1,88 @@
+"""Numbered commits, each created only if absent, with a checkpoint now and then."""
+
+import json
+import zlib
+from contextlib import suppress
+from typing import TypeVar
+
+from leafindex.blobs.protocol import Blobs
+from leafindex.errors import NotFoundError, StoreError
+from leafindex.store.state import FORMAT_VERSION, Commit, State
+
+CHECKPOINT_EVERY = 1000
+
+_Document = TypeVar("_Document", Commit, State)
+
+
+def commit_key(number: int) -> str:
+    return f"commits/{number:012d}.json"
+
+
+class Log:
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
+
+    def start(self, first: Commit) -> bool:
+        """Create the index. False if it exists."""
+        return self._blobs.create(commit_key(0), _encode(first))
+
+    def origin(self) -> State:
+        first = self._read(commit_key(0), Commit)
+        if first is None or first.generation is None:
+            raise NotFoundError(f"no index at {self._blobs.uri}: `leafindex ingest` creates one")
+        return State(commit=0, generation=first.generation)
+
+    def latest(self) -> State:
+        newest = max((blob.key for blob in self._blobs.list("checkpoints")), default=None)
+        state = self.follow((newest and self._read(newest, State)) or self.origin())
+        # Going on from a gap would hide what came after it, then write a second history over it.
+        if self._read(commit_key(state.commit + 2), Commit):
+            newer = self.follow(state)
+            if newer is state:
+                raise StoreError(self._damaged(commit_key(state.commit + 1), "is missing"))
+            return newer
+        return state
+
+    def follow(self, state: State) -> State:
+        """Apply every commit after `state`. Returns `state` itself when there is none."""
+        while commit := self._read(commit_key(state.commit + 1), Commit):
+            state = state.after(commit)
+        return state
+
+    def append(self, state: State, commit: Commit) -> State | None:
+        """The state after `commit`, once it is durable; None if another writer came first."""
+        after = state.after(commit)
+        if not self._blobs.create(commit_key(after.commit), _encode(commit)):
+            return None
+        if after.commit % CHECKPOINT_EVERY == 0:
+            with suppress(OSError):  # the commit stands; a checkpoint only shortens opening
+                self._blobs.create(f"checkpoints/{after.commit:012d}.json", _encode(after))
+        return after
+
+    def _read(self, key: str, kind: type[_Document]) -> _Document | None:
+        try:
+            data = self._blobs.read(key)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        body, _, checksum = data.rstrip(b"\n").rpartition(b"\n")
+        if checksum != _checksum(body):
+            raise StoreError(self._damaged(key, "fails its checksum"))
+        document = json.loads(body)
+        if document["format_version"] > FORMAT_VERSION:
+            raise StoreError(
+                f"{self._blobs.uri} has format version {document['format_version']}, and this "
+                f"leafindex reads up to {FORMAT_VERSION}: upgrade leafindex"
+            )
+        return kind.model_validate(document)
+
+    def _damaged(self, key: str, problem: str) -> str:
+        return f"{self._blobs.uri}/{key} {problem}: restore it from a backup"
+
+
+def _encode(document: Commit | State) -> bytes:
+    body = document.model_dump_json().encode()
+    return body + b"\n" + _checksum(body) + b"\n"
+
+
+def _checksum(body: bytes) -> bytes:
+    return b'{"crc32":"%08x"}' % zlib.crc32(body)

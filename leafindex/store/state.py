@@ -1,0 +1,118 @@
+"""A commit, and the state that all commits up to it add up to."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+FORMAT_VERSION = 1
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Generation(_Frozen):
+    """How images are described. Descriptors of two generations cannot be compared."""
+
+    name: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    profile: dict[str, Any]
+    fingerprints: dict[str, str]
+    hash_model: str
+    """Key of the RMMH model."""
+
+
+class Segment(_Frozen):
+    """A Parquet file, and which image each of its rows is."""
+
+    key: str
+    rows: int
+    runs: tuple[tuple[int, int, int], ...]
+    """(first row, first ordinal, count). A row in no run lost a race and is ignored."""
+    described: bool
+    """False when the file holds only newer versions of records."""
+
+    @classmethod
+    def of(cls, key: str, ordinals: Sequence[int], *, described: bool) -> Self:
+        """`ordinals` has one entry a row; -1 for a row to ignore."""
+        runs: list[tuple[int, int, int]] = []
+        for row, ordinal in enumerate(ordinals):
+            first_row, first, count = runs[-1] if runs else (-1, -1, 0)
+            if (row, ordinal) == (first_row + count, first + count):
+                runs[-1] = (first_row, first, count + 1)
+            elif ordinal >= 0:
+                runs.append((row, ordinal, 1))
+        return cls(key=key, rows=len(ordinals), runs=tuple(runs), described=described)
+
+    def ordinals(self) -> NDArray[np.int64]:
+        """(rows,) with -1 for an ignored row."""
+        ordinals = np.full(self.rows, -1)
+        for row, first, count in self.runs:
+            ordinals[row : row + count] = np.arange(first, first + count)
+        return ordinals
+
+    @property
+    def end(self) -> int:
+        """One past its highest ordinal."""
+        return max((first + count for _, first, count in self.runs), default=0)
+
+
+class Commit(_Frozen):
+    format_version: int = FORMAT_VERSION
+    token: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    """Tells a writer's own commit from a rival's equal one."""
+    time: float = Field(default_factory=time.time)
+    generation: Generation | None = None
+    segments: tuple[Segment, ...] = ()
+    replaces: int = 0
+    """How many leading segments `segments` take the place of. With 0 they are appended."""
+    removed: dict[str, int] = {}
+    """Tombstones: id to ordinal."""
+    restored: tuple[str, ...] = ()
+    fit: str | None = None
+
+
+class State(_Frozen):
+    format_version: int = FORMAT_VERSION
+    commit: int
+    generation: Generation
+    epoch: int = 0
+    """The last commit that rewrote `segments`. Within an epoch they only grow at the end."""
+    epoch_time: float = 0
+    segments: tuple[Segment, ...] = ()
+    next_ordinal: int = 0
+    removed: dict[str, int] = {}
+    fit: str | None = None
+    changes_since_fit: int = 0
+    """Records added, changed, removed or restored."""
+
+    def after(self, commit: Commit) -> "State":
+        changes: dict[str, Any] = {
+            "commit": self.commit + 1,
+            "next_ordinal": max([self.next_ordinal, *(part.end for part in commit.segments)]),
+            "segments": self.segments + commit.segments,
+        }
+        if commit.replaces or commit.generation:
+            changes["segments"] = commit.segments + self.segments[commit.replaces :]
+            changes |= {"epoch": self.commit + 1, "epoch_time": commit.time}
+        else:
+            rows = (
+                sum(part.rows for part in commit.segments)
+                + len(commit.removed)
+                + len(commit.restored)
+            )
+            changes["changes_since_fit"] = self.changes_since_fit + rows
+        if commit.generation:
+            changes |= {"generation": commit.generation, "fit": None}
+        if commit.fit:
+            changes |= {"fit": commit.fit, "changes_since_fit": 0}
+        if commit.removed or commit.restored:
+            removed = self.removed | commit.removed
+            for id in commit.restored:
+                del removed[id]
+            changes["removed"] = removed
+        return self.model_copy(update=changes)

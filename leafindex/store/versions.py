@@ -1,0 +1,114 @@
+"""Every version of every record in one epoch, as one table that only grows."""
+
+import bisect
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from leafindex.store.growing import Growing
+from leafindex.store.segments import RECORD_SCHEMA
+
+_NOT_FIELDS = ("extra", "origins", "relabelled")
+
+
+class Column:
+    """One field of every version, as small integers; 0 is "no value"."""
+
+    def __init__(self) -> None:
+        self.values: list[str | None] = [None]
+        self.code_of: dict[str | None, int] = {None: 0}
+        self.codes = Growing(np.int32, 0)
+        self.tables_read = 0
+
+    def extend(self, texts: pa.ChunkedArray) -> None:
+        encoded = texts.combine_chunks().dictionary_encode(null_encoding="encode")
+        distinct = encoded.dictionary.to_pylist()
+        for value in distinct:
+            if value not in self.code_of:
+                self.values.append(value)
+                self.code_of[value] = len(self.values) - 1
+        codes = np.array([self.code_of[value] for value in distinct], np.int32)
+        self.codes.append(codes[encoded.indices.to_numpy()])
+
+
+class Versions:
+    """Lookups are built on first use, then kept up, so opening pays for none of them."""
+
+    def __init__(self) -> None:
+        self.tables: list[pa.Table] = []
+        self._starts = [0]
+        self._ordinals: list[NDArray[np.int64]] = []
+        self._columns: defaultdict[str, Column] = defaultdict(Column)
+        self._names: dict[str, dict[str, tuple[int, ...]]] = {
+            "id": {},
+            "external_id": {},
+            "origin": {},
+        }
+        self._tables_named = dict.fromkeys(self._names, 0)
+        self._lock = threading.Lock()
+
+    def append(self, table: pa.Table, ordinals: NDArray[np.int64]) -> int:
+        """Add a segment's records; returns the version number of its first row."""
+        with self._lock:
+            self.tables.append(table)
+            self._ordinals.append(ordinals)
+            self._starts.append(self._starts[-1] + len(table))
+            return self._starts[-2]
+
+    def locate(self, version: int) -> tuple[int, int]:
+        """The position of its segment, and its row there."""
+        position = bisect.bisect_right(self._starts, version) - 1
+        return position, version - self._starts[position]
+
+    def take(self, versions: NDArray[np.int64]) -> pa.Table:
+        if len(versions) <= len(self.tables):
+            places = map(self.locate, versions.tolist())
+            rows = [self.tables[position].slice(row, 1) for position, row in places]
+            return pa.concat_tables(rows or [RECORD_SCHEMA.empty_table()])
+        return pa.concat_tables(list(self.tables)).take(versions)
+
+    def column(self, field: str) -> Column:
+        with self._lock:
+            column = self._columns[field]
+            if unread := self.tables[column.tables_read :]:
+                column.extend(_texts(pa.concat_tables(unread), field))
+                column.tables_read += len(unread)
+            if len(column.values) == 1 and field not in RECORD_SCHEMA.names:
+                del self._columns[field]  # callers choose the names, so misses must not pile up
+            return column
+
+    def named(self, field: str, name: str) -> tuple[int, ...]:
+        """Ordinals of which some version had this `id`, `external_id` or `origin` (source, NUL, stamp)."""
+        with self._lock:
+            names = self._names[field]
+            for position in range(self._tables_named[field], len(self.tables)):
+                for row, found in _names_in(self.tables[position], field):
+                    ordinal = int(self._ordinals[position][row])
+                    if found and ordinal >= 0 and ordinal not in names.get(found, ()):
+                        names[found] = (*names.get(found, ()), ordinal)
+            self._tables_named[field] = len(self.tables)
+            return names.get(name, ())
+
+
+def _texts(table: pa.Table, field: str) -> pa.ChunkedArray:
+    if field in RECORD_SCHEMA.names and field not in _NOT_FIELDS:
+        return table[field].cast(pa.string())
+    return pc.map_lookup(table["extra"], pa.scalar(field), "first")
+
+
+def _names_in(table: pa.Table, field: str) -> Iterator[tuple[int, str | None]]:
+    if field != "origin":
+        yield from enumerate(table[field].to_pylist())
+    if field != "id":
+        origins = pc.list_flatten(table["origins"])
+        parts = ("source", "stamp") if field == "origin" else (field,)
+        names = pc.binary_join_element_wise(
+            *(pc.struct_field(origins, part) for part in parts), "\0"
+        )
+        rows = pc.list_parent_indices(table["origins"])
+        yield from zip(rows.to_pylist(), names.to_pylist(), strict=True)
