@@ -1,0 +1,126 @@
+"""Buckets of short postings: the seam between the hash table and where it is kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafindex.kernels import kernel
+from leafindex.match.batch import Rows, joined_features
+from leafindex.match.probing import bucket_keys
+from leafindex.match.runs import Run
+
+Postings = NDArray[np.uint32]
+"""(n, 3): an image's ordinal, then bits 64 to 127 of one of its codes."""
+
+BUCKET_CAP = 1024
+"""No bucket grows past this. A full one is a stop word: reading it gives nothing."""
+
+
+class Buckets(Protocol):
+    """The hash table at one commit."""
+
+    @property
+    def key_bits(self) -> int: ...
+
+    def read(self, keys: NDArray[np.uint32]) -> tuple[NDArray[np.int64], Postings]:
+        """Each bucket's length, and their postings end to end. Raises `OSError` if unreachable."""
+
+
+def key_bits_for(images: int) -> int:
+    """Wider as the collection grows, so that a query reads about as much at any size."""
+    return 20 if images < 16_384 else 22 if images < 65_536 else 24
+
+
+def posting_run(rows: Rows, bits: int) -> Run:
+    codes = joined_features(rows)["code"]
+    postings = np.empty((len(codes), 3), np.uint32)
+    postings[:, 0] = np.repeat(rows.ordinals, [len(image) for image in rows.descriptors])
+    postings[:, 1:] = np.ascontiguousarray(codes[:, 1:2]).view(np.uint32)
+    return _bucketed(bucket_keys(codes, bits), postings)
+
+
+def merge_posting_runs(runs: Sequence[Run]) -> Run:
+    keys = np.concatenate([np.repeat(run["keys"], np.diff(run["starts"])) for run in runs])
+    return _bucketed(keys, np.concatenate([run["postings"] for run in runs]))
+
+
+def _bucketed(keys: NDArray[np.uint32], postings: Postings) -> Run:
+    order = keys.argsort(kind="stable")
+    keys = keys[order]
+    kept = np.ones(len(keys), bool)
+    kept[BUCKET_CAP:] = keys[BUCKET_CAP:] != keys[:-BUCKET_CAP]
+    keys = keys[kept]
+    starts = np.flatnonzero(np.diff(keys.astype(np.int64), prepend=-1, append=-1))
+    return {"keys": keys[starts[:-1]], "starts": starts, "postings": postings[order[kept]]}
+
+
+@dataclass(frozen=True)
+class MemoryBuckets:
+    runs: Sequence[Run]
+    key_bits: int
+
+    def read(self, keys: NDArray[np.uint32]) -> tuple[NDArray[np.int64], Postings]:
+        order = keys.argsort()
+        return gather([_spans(run, keys, order) for run in self.runs], len(keys))
+
+
+Piece = tuple[NDArray[np.int64], NDArray[np.int64], Postings]
+"""Part of each bucket that was asked for: where it starts in the postings, and its length."""
+
+
+def gather(pieces: Sequence[Piece], buckets: int) -> tuple[NDArray[np.int64], Postings]:
+    """Join the pieces of each bucket, leaving out the buckets that are full."""
+    lengths = sum((length for _, length, _ in pieces), np.zeros(buckets, np.int64))
+    lengths[lengths >= BUCKET_CAP] = 0
+    postings = np.empty((lengths.sum(), 3), np.uint32)
+    cursors = lengths.cumsum() - lengths
+    for starts, length, source in pieces:
+        _copy(source.ravel(), starts, length * (lengths > 0), postings.ravel(), cursors)
+    return lengths, postings
+
+
+def _spans(run: Run, keys: NDArray[np.uint32], order: NDArray[np.int64]) -> Piece:
+    starts, lengths = _look_up(run["keys"], run["starts"], keys, order)
+    return starts, lengths, run["postings"]
+
+
+@kernel
+def _look_up(
+    held: NDArray[np.uint32],
+    bounds: NDArray[np.int64],
+    keys: NDArray[np.uint32],
+    order: NDArray[np.int64],
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Visits the keys in ascending `order`, galloping on from the last one found."""
+    starts, lengths = np.zeros(len(keys), np.int64), np.zeros(len(keys), np.int64)
+    at = 0
+    for i in order:
+        step = 1
+        while at + step < len(held) and held[at + step] <= keys[i]:
+            at += step
+            step *= 2
+        while step > 1:
+            step //= 2
+            if at + step < len(held) and held[at + step] <= keys[i]:
+                at += step
+        if at < len(held) and held[at] == keys[i]:
+            starts[i], lengths[i] = bounds[at], bounds[at + 1] - bounds[at]
+    return starts, lengths
+
+
+@kernel
+def _copy(
+    source: NDArray[np.uint32],
+    starts: NDArray[np.int64],
+    lengths: NDArray[np.int64],
+    target: NDArray[np.uint32],
+    cursors: NDArray[np.int64],
+) -> None:
+    for i in range(len(starts)):
+        taken, put = source[3 * starts[i] :], target[3 * cursors[i] :]
+        for j in range(3 * lengths[i]):
+            put[j] = taken[j]
+        cursors[i] += lengths[i]

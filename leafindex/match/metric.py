@@ -1,0 +1,71 @@
+"""Turn stored vectors into the ones that are compared, under what a collection has taught."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafindex.describe.channel import Space
+from leafindex.kernels import multiply
+
+Vectors = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Projection:
+    """All optional: with none of them, a space is compared as its channel defines it."""
+
+    mean: Vectors | None = None
+    """(dimension,) of `standardise`d vectors."""
+    taught: Vectors | None = None
+    """(dimension, outputs): the discriminant transform. Its outputs are compared by cosine."""
+    sketch: Vectors | None = None
+    """(dimension or outputs, 64): principal axes, scaled so that int8 holds the coordinates."""
+
+    def is_cosine(self, space: Space) -> bool:
+        return self.taught is not None or space.metric == "cosine"
+
+    def apply(self, space: Space, stored: NDArray[Any]) -> Vectors:
+        """(n, dimension) to (n, outputs)."""
+        if not self.is_cosine(space):
+            return stored.astype(np.float32)
+        vectors = self._centred(space, stored)
+        return unit(vectors if self.taught is None else _product(vectors, self.taught))
+
+    def sketch_input(self, space: Space, applied: Vectors) -> Vectors:
+        return applied if self.is_cosine(space) else self._centred(space, applied)
+
+    def sketches(self, space: Space, applied: Vectors) -> NDArray[np.int8]:
+        """(n, 64), or (n, 0) in a collection too small to need them."""
+        if self.sketch is None:
+            return np.empty((len(applied), 0), np.int8)
+        coordinates = _product(self.sketch_input(space, applied), self.sketch)
+        return coordinates.round().clip(-127, 127).astype(np.int8)
+
+    def _centred(self, space: Space, stored: NDArray[Any]) -> Vectors:
+        vectors = standardise(space, stored)
+        return vectors if self.mean is None else vectors - self.mean
+
+
+Metric = Mapping[str, Projection]
+"""By space key."""
+
+UNTAUGHT = Projection()
+
+
+def standardise(space: Space, stored: NDArray[Any]) -> Vectors:
+    """Vectors between which Euclidean distance means something."""
+    vectors = stored.astype(np.float32)
+    if space.metric == "cosine":
+        return unit(vectors)
+    return np.asarray(np.copysign(np.sqrt(np.abs(vectors)), vectors))
+
+
+def unit(vectors: Vectors) -> Vectors:
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12))
+
+
+def _product(rows: Vectors, matrix: Vectors) -> Vectors:
+    return multiply(rows, matrix) if len(rows) <= 8 else rows @ matrix

@@ -1,0 +1,138 @@
+"""Keep arrays derived from segments in a few immutable runs, cached on disk and memory-mapped.
+
+Neighbouring runs merge like the digits of a binary counter, so an insert copies little and a query
+visits few runs. Which runs exist depends on the segments alone: every process finds the same files.
+"""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafindex.blobs.folder import sync_folder, write_synced
+from leafindex.store.state import Segment
+
+Run = dict[str, NDArray[Any]]
+
+_LEAST_CACHED_IMAGES = 32
+_MOST_IMAGES = 65_536
+
+
+@dataclass(frozen=True)
+class _Span:
+    start: int
+    stop: int
+    images: int
+    name: str
+
+
+def concatenate(runs: Sequence[Run]) -> Run:
+    return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
+
+
+class Runs:
+    """Follows one epoch's segments. Not for two threads at once."""
+
+    def __init__(
+        self,
+        folder: Path,
+        build: Callable[[Segment], Run],
+        merge: Callable[[Sequence[Run]], Run] = concatenate,
+    ) -> None:
+        self._folder, self._build, self._merge = folder, build, merge
+        self._spans: list[_Span] = []
+        self._runs: dict[_Span, Run] = {}
+
+    def cover(self, segments: Sequence[Segment]) -> list[Run]:
+        """Runs for these segments, which start with those of the last call."""
+        segments = [segment for segment in segments if segment.described]
+        spans = list(self._spans)
+        for position in range(spans[-1].stop if spans else 0, len(segments)):
+            _push(spans, position, segments[position])
+        cached = self._cached_spans(segments) if not self._spans else {}
+        runs = {span: self._run(span, segments, cached) for span in spans}
+        for span in (self._runs.keys() | cached.keys()) - runs.keys():
+            shutil.rmtree(self._path(span), ignore_errors=True)
+        self._spans, self._runs = spans, runs
+        return list(runs.values())
+
+    def _cached_spans(self, segments: Sequence[Segment]) -> dict[_Span, Run]:
+        """What earlier processes left, including runs that have since merged into larger ones."""
+        names = {path.name for path in self._folder.glob("*")}
+        found: dict[_Span, Run] = {}
+        spans: list[_Span] = []
+        for position, segment in enumerate(segments):
+            _push(spans, position, segment)
+            if spans[-1].name in names and (run := self._load(spans[-1])):
+                found[spans[-1]] = run
+        return found
+
+    def _run(self, span: _Span, segments: Sequence[Segment], cached: dict[_Span, Run]) -> Run:
+        held = cached | self._runs
+        if run := held.get(span) or self._load(span):
+            return run
+        longest = {part.start: part for part in sorted(held, key=lambda part: part.stop)}
+        pieces, position = [], span.start
+        while position < span.stop:
+            if (part := longest.get(position)) and part.stop <= span.stop:
+                pieces.append(held[part])
+                position = part.stop
+            else:
+                pieces.append(self._build(segments[position]))
+                position += 1
+        run = pieces[0] if len(pieces) == 1 else self._merge(pieces)
+        if span.images >= _LEAST_CACHED_IMAGES:
+            self._save(span, run)
+        return self._load(span) or run
+
+    def _path(self, span: _Span) -> Path:
+        return self._folder / span.name
+
+    def _load(self, span: _Span) -> Run | None:
+        if span.images < _LEAST_CACHED_IMAGES:
+            return None
+        try:
+            names = (self._path(span) / "arrays.txt").read_text().split()
+            return {
+                unquote(name): np.asarray(np.load(self._path(span) / f"{name}.npy", mmap_mode="r"))
+                for name in names
+            }
+        except (OSError, ValueError, EOFError):  # absent, or being deleted by another process
+            return None
+
+    def _save(self, span: _Span, run: Run) -> None:
+        draft = self._folder / f"draft-{uuid.uuid4().hex}"
+        with suppress(OSError):  # a read-only or full disk costs only speed
+            draft.mkdir(parents=True)
+            names = [quote(name, safe="") for name in run]
+            for name, array in zip(names, run.values(), strict=True):
+                with (draft / f"{name}.npy").open("wb") as file:
+                    np.save(file, array)
+                    file.flush()
+                    os.fsync(file.fileno())
+            write_synced(draft / "arrays.txt", "\n".join(names).encode())
+            sync_folder(draft)
+            draft.rename(self._path(span))
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _push(spans: list[_Span], position: int, segment: Segment) -> None:
+    images = sum(count for _, _, count in segment.runs)
+    span = _Span(position, position + 1, images, _name(segment.key))
+    while spans and spans[-1].images < 2 * span.images <= 2 * (_MOST_IMAGES - spans[-1].images):
+        last = spans.pop()
+        span = _Span(last.start, span.stop, last.images + span.images, _name(last.name + span.name))
+    spans.append(span)
+
+
+def _name(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]

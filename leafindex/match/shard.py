@@ -1,0 +1,184 @@
+"""A vector shard: one slice of the images, which it shortlists and scores next to the data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafindex.describe.channel import Descriptors, Space
+from leafindex.match.batch import Batch, Rows, joined_features
+from leafindex.match.metric import UNTAUGHT, Metric
+from leafindex.match.runs import Run
+from leafindex.match.vectors import l1_distances, l2_distances, quantise, sketch_distances, smallest
+from leafindex.match.verify import PlacedCodes, count_inliers, inlier_distance
+
+
+@dataclass(frozen=True)
+class QueryVector:
+    """A query in one space, under the metric that the shards hold."""
+
+    vector: NDArray[np.float32]
+    sketch: NDArray[np.int8]
+    cosine: bool
+
+
+Query = Mapping[str, QueryVector | PlacedCodes]
+
+
+@dataclass(frozen=True)
+class Hits:
+    ordinals: NDArray[np.int64]
+    rough: NDArray[np.float32]
+    """What they were picked by: the sketch's distance, or the exact one."""
+    exact: NDArray[np.float32]
+
+    @classmethod
+    def best(cls, parts: Sequence["Hits"], count: int) -> Self:
+        """The same hits however the images were divided among `parts`."""
+        ordinals = np.concatenate([np.empty(0, np.int64), *(part.ordinals for part in parts)])
+        rough = np.concatenate([np.empty(0, np.float32), *(part.rough for part in parts)])
+        exact = np.concatenate([np.empty(0, np.float32), *(part.exact for part in parts)])
+        kept = smallest(rough, ordinals, count)
+        return cls(ordinals[kept], rough[kept], exact[kept])
+
+
+class Shards(Protocol):
+    """Every shard at one commit. Each method gives one answer a shard, None for one that failed."""
+
+    def shortlist(
+        self,
+        query: Mapping[str, QueryVector],
+        allowed: NDArray[np.bool_],
+        count: int,
+        sketched: bool,
+    ) -> Sequence[dict[str, Hits] | None]: ...
+
+    def score(
+        self, query: Query, ordinals: NDArray[np.int64]
+    ) -> Sequence[dict[str, NDArray[np.float32]] | None]: ...
+
+
+def prepare_query(descriptors: Descriptors, spaces: Sequence[Space], metric: Metric) -> Query:
+    query: dict[str, QueryVector | PlacedCodes] = {}
+    for space in spaces:
+        if (descriptor := descriptors.get(space.key)) is None:
+            continue
+        if space.metric == "matches":
+            query[space.key] = PlacedCodes.of(descriptor)
+            continue
+        projection = metric.get(space.key, UNTAUGHT)
+        applied = projection.apply(space, descriptor[None])
+        sketch = projection.sketches(space, applied)
+        query[space.key] = QueryVector(applied[0], sketch[0], projection.is_cosine(space))
+    return query
+
+
+def vector_run(batch: Batch, spaces: Sequence[Space], metric: Metric) -> Run:
+    run: Run = {}
+    for space in spaces:
+        rows, projection = batch[space.key], metric.get(space.key, UNTAUGHT)
+        applied = projection.apply(space, np.array(rows.descriptors).reshape(-1, space.dimension))
+        vectors, scales = quantise(applied, cosine=projection.is_cosine(space))
+        run[f"{space.key}:ordinals"] = rows.ordinals
+        run[f"{space.key}:vectors"] = vectors
+        run[f"{space.key}:scales"] = scales
+        run[f"{space.key}:sketches"] = projection.sketches(space, applied)
+    return run
+
+
+def code_run(rows: Rows) -> Run:
+    features = joined_features(rows)
+    return {
+        "ordinals": rows.ordinals,
+        "counts": np.array([len(image) for image in rows.descriptors], np.int64),
+        "codes": np.ascontiguousarray(features["code"]),
+        "points": np.ascontiguousarray(features["point"]),
+    }
+
+
+@dataclass(frozen=True)
+class Shard:
+    vectors: Sequence[Run]
+    codes: Sequence[Run]
+
+    def shortlist(
+        self,
+        query: Mapping[str, QueryVector],
+        allowed: NDArray[np.bool_],
+        count: int,
+        sketched: bool,
+    ) -> dict[str, Hits]:
+        """The `count` nearest allowed images in each space, by sketch if `sketched`."""
+        return {key: self._nearest(key, query[key], allowed, count, sketched) for key in query}
+
+    def score(self, query: Query, ordinals: NDArray[np.int64]) -> dict[str, NDArray[np.float32]]:
+        """Distances to these images; NaN for one that lacks the space or is in another shard."""
+        scores = {}
+        for key, wanted in query.items():
+            scores[key] = distances = np.full(len(ordinals), np.nan, np.float32)
+            if isinstance(wanted, QueryVector):
+                for run in self.vectors:
+                    held, rows = _locate(run[f"{key}:ordinals"], ordinals)
+                    distances[held] = _exact(run, key, wanted, rows)
+                continue
+            for run in self.codes:
+                held, rows = _locate(run["ordinals"], ordinals)
+                if len(rows):
+                    stops = run["counts"].cumsum()[rows]
+                    spans = np.stack([stops - run["counts"][rows], stops], axis=1)
+                    inliers = count_inliers(*wanted, run["codes"], run["points"], spans)
+                    distances[held] = inlier_distance(inliers)
+        return scores
+
+    def _nearest(
+        self, key: str, query: QueryVector, allowed: NDArray[np.bool_], count: int, sketched: bool
+    ) -> Hits:
+        parts = []
+        for run in self.vectors:
+            ordinals = run[f"{key}:ordinals"]
+            rows = np.flatnonzero(allowed[ordinals])
+            if sketched:
+                rough = sketch_distances(query.sketch, run[f"{key}:sketches"], rows)
+            else:
+                rough = _exact(run, key, query, rows)
+            kept = smallest(rough, rows, count)
+            parts.append(Hits(ordinals[rows[kept]], rough[kept], rough[kept]))
+        hits = Hits.best(parts, count)
+        if sketched:
+            return Hits(hits.ordinals, hits.rough, self.score({key: query}, hits.ordinals)[key])
+        return hits
+
+
+@dataclass(frozen=True)
+class ShardsInProcess:
+    shards: Sequence[Shard]
+
+    def shortlist(
+        self,
+        query: Mapping[str, QueryVector],
+        allowed: NDArray[np.bool_],
+        count: int,
+        sketched: bool,
+    ) -> Sequence[dict[str, Hits] | None]:
+        return [shard.shortlist(query, allowed, count, sketched) for shard in self.shards]
+
+    def score(
+        self, query: Query, ordinals: NDArray[np.int64]
+    ) -> Sequence[dict[str, NDArray[np.float32]] | None]:
+        return [shard.score(query, ordinals) for shard in self.shards]
+
+
+def _exact(run: Run, key: str, query: QueryVector, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+    measure = l2_distances if query.cosine else l1_distances
+    return measure(query.vector, run[f"{key}:vectors"], run[f"{key}:scales"], rows)
+
+
+def _locate(
+    held: NDArray[np.int64], wanted: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Positions in `wanted` of the ordinals that are `held`, and their rows there."""
+    rows = held.searchsorted(wanted)
+    found = np.flatnonzero(held.searchsorted(wanted, "right") > rows)
+    return found, rows[found]
