@@ -67,7 +67,7 @@ class Details(BaseModel):
     @classmethod
     def _refuse_bare_numbers(cls, value: object) -> object:
         # pydantic would read "2019" as seconds since 1970.
-        return datetime.date.fromisoformat(value) if isinstance(value, str) else value
+        return datetime.datetime.fromisoformat(value).date() if isinstance(value, str) else value
 
 
 DETAIL_FIELDS = tuple(name for name in Details.model_fields if name != "extra")

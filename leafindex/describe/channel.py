@@ -41,8 +41,8 @@ class Channel(BaseModel, ABC):
 
     name: ClassVar[str]
 
-    first: bool = False
-    """Cheap enough to ask alone, before the others are paid for."""
+    stage: int = 0
+    """`identify` asks the lowest stage first, and goes on to the next only on a close call."""
     kinds: tuple[Kind, ...] = ()
     """Describe only these kinds of image; all of them when empty."""
 

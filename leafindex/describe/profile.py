@@ -81,6 +81,11 @@ class Profile(BaseModel):
     def channel_names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(channel.name for channel in self.channels))
 
+    def stages(self) -> list[tuple[Channel, ...]]:
+        """The channels heard by the end of each stage."""
+        stages = sorted({channel.stage for channel in self.channels})
+        return [tuple(one for one in self.channels if one.stage <= stage) for stage in stages]
+
     def select(self, names: Sequence[str] | None) -> tuple[Channel, ...]:
         """The channels with these names; all of them for None."""
         if names is None:

@@ -28,7 +28,9 @@ def resample_contour(contour: NDArray[np.float32], count: int) -> NDArray[np.flo
     moments = cv2.moments(contour)
     centroid = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
     # Pixel steps make diagonal edges longer than upright ones; smoothing evens that out.
-    smooth = sum(np.roll(contour, shift, axis=0) for shift in range(-2, 3)) / np.float64(5)
+    smooth = np.array([np.roll(contour, shift, axis=0) for shift in range(-2, 3)], float).mean(
+        axis=0
+    )
     start = np.square(smooth - centroid).sum(axis=1).argmax()
     loop = np.concatenate([smooth[start:], smooth[: start + 1]])
     travelled = np.concatenate([[0], np.hypot(*np.diff(loop, axis=0).T).cumsum()])

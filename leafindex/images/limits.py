@@ -9,7 +9,22 @@ MAX_FILE_BYTES = 1 << 30
 FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "AVIF", "HEIF")
 IMAGE_SUFFIXES = frozenset(
     f".{suffix}"
-    for suffix in "jpg jpeg jpe jfif mpo png tif tiff webp bmp avif heic heif hif".split()
+    for suffix in [
+        "jpg",
+        "jpeg",
+        "jpe",
+        "jfif",
+        "mpo",
+        "png",
+        "tif",
+        "tiff",
+        "webp",
+        "bmp",
+        "avif",
+        "heic",
+        "heif",
+        "hif",
+    ]
 )
 
 

@@ -53,7 +53,7 @@ def _choose_leaf(small: Pixels, contrast: NDArray[np.uint8]) -> NDArray[np.uint8
     _, regions, stats, _ = cv2.connectedComponentsWithStats(cv2.dilate(foreground, _STEP))
     areas = stats[1:, cv2.CC_STAT_AREA]
     largest = [i + 1 for i in np.argsort(-areas)[:8] if areas[i] >= _LEAST_AREA * contrast.size]
-    masks = [foreground * (regions == region) for region in largest]
+    masks: list[NDArray[np.uint8]] = [foreground * (regions == region) for region in largest]
     if len(masks) < 2:
         return masks[0] if masks else None
     lab = cv2.cvtColor(small, cv2.COLOR_RGB2LAB)
@@ -106,7 +106,7 @@ def _trace(
     mask = _foreground(window, level, stalk_width=9)
     pieces, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     pieces = sorted(pieces, key=cv2.contourArea, reverse=True)[:_MOST_PIECES]
-    pieces = [piece for piece in pieces if seed[piece[:, 0, 1], piece[:, 0, 0]].mean() > 0.2]
+    pieces = [piece for piece in pieces if seed[tuple(piece[:, 0, ::-1].T)].mean() > 0.2]
     pieces = [
         piece for piece in pieces if cv2.contourArea(piece) >= cv2.contourArea(pieces[0]) / 50
     ]

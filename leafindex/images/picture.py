@@ -57,4 +57,6 @@ class LeafCutout:
         mask = np.zeros(framed.shape[:2], np.uint8)
         cv2.fillPoly(mask, [self.contour.astype(np.int32)], (255,))
         cover = cv2.cvtColor(cv2.GaussianBlur(mask, (3, 3), 0), cv2.COLOR_GRAY2RGB)
-        self.pixels: Pixels = np.asarray(~cv2.multiply(~framed, cover, scale=1 / 255), np.uint8)
+        self.pixels: Pixels = ~np.asarray(
+            cv2.multiply(cv2.bitwise_not(framed), cover, scale=1 / 255), np.uint8
+        )

@@ -51,10 +51,19 @@ class Catalogue:
     def values(self, name: str) -> Sequence[str | None]:
         return self.versions.column(name).values
 
+    def taxa(self, rank: str, ordinals: Ordinals) -> NDArray[np.int32]:
+        """By label code, the code of the `genus` or `family` that these images give that label."""
+        labels, codes = self.codes("label", ordinals), self.codes(rank, ordinals)
+        taxa = np.zeros(labels.max(initial=0) + 1, np.int32)
+        taxa[labels[codes > 0]] = codes[codes > 0]
+        return taxa
+
     def counts(self, name: str) -> dict[str, int]:
         """How many live images have each value of a field."""
         counts, values = np.bincount(self.codes(name)), self.values(name)
-        return {str(values[code]): int(counts[code]) for code in np.flatnonzero(counts) if code}
+        return {
+            str(values[code]): int(counts[code]) for code in np.flatnonzero(counts).tolist() if code
+        }
 
     def matching(self, where: Where | None) -> NDArray[np.bool_]:
         """By ordinal: alive, and passing the filter."""
@@ -87,9 +96,12 @@ class Catalogue:
         """The id of the image, live or removed, that was read from this very file."""
         for ordinal in self.versions.named("origin", f"{source}\0{stamp}") if stamp else ():
             if ordinal < len(self.current):
-                position, row = self.versions.locate(int(self.current[ordinal]))
-                return str(self.versions.tables[position]["id"][row].as_py())
+                return self.id_of(ordinal)
         return None
+
+    def id_of(self, ordinal: int) -> str:
+        position, row = self.versions.locate(int(self.current[ordinal]))
+        return str(self.versions.tables[position]["id"][row].as_py())
 
     def resolve(self, name: str) -> int:
         """The live image with this id or, failing that, this external id."""

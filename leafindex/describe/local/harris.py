@@ -49,4 +49,4 @@ def structure_tensor(planes: NDArray[np.uint8]) -> NDArray[np.float32]:
 def corner_response(
     xx: NDArray[np.float32], xy: NDArray[np.float32], yy: NDArray[np.float32]
 ) -> NDArray[np.float32]:
-    return xx * yy - xy * xy - np.float32(_HARRIS_K) * (xx + yy) * (xx + yy)
+    return np.asarray(xx * yy - xy * xy - np.float32(_HARRIS_K) * (xx + yy) * (xx + yy))

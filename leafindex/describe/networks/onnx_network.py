@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
+from llvmlite import binding
 from numpy.typing import NDArray
 
 from leafindex.describe.networks.spec import NetworkSpec
@@ -68,6 +69,6 @@ def exported_file(spec: NetworkSpec) -> Path:
 
 def _int8_products_saturate() -> bool:
     """x86 without VNNI sums products in 16 bits, which full-range weights can overflow."""
-    from numpy._core._multiarray_umath import __cpu_features__
-
-    return platform.machine() in ("x86_64", "AMD64") and not __cpu_features__["AVX512VNNI"]
+    features = binding.get_host_cpu_features()
+    has_vnni = features.get("avx512vnni") or features.get("avxvnni")
+    return platform.machine() in ("x86_64", "AMD64") and not has_vnni

@@ -26,9 +26,9 @@ class TorchNetwork:
 
     @torch.inference_mode()
     def compare_pairs(self, plan: PatchPlan) -> NDArray[np.float32]:
-        pairs = cut_on_device(plan, self._device).unflatten(0, (-1, 2))
+        pairs = cut_on_device(plan, self._device).reshape(-1, 2, plan.height, plan.width, 3)
         step = max(1, _PIXELS_PER_CALL[self._device] // (2 * plan.height * plan.width))
-        return torch.cat([self._module(batch) for batch in pairs.split(step)]).cpu().numpy()
+        return torch.cat([self._module(batch) for batch in torch.split(pairs, step)]).cpu().numpy()
 
 
 def cut_on_device(plan: PatchPlan, device: str) -> torch.Tensor:
@@ -49,5 +49,5 @@ def cut_on_device(plan: PatchPlan, device: str) -> torch.Tensor:
         cut = grid_sample(
             source, grid.flatten(0, 1)[None], padding_mode="border", align_corners=False
         )
-        patches[chosen] = cut[0].permute(1, 2, 0).unflatten(0, (len(chosen), -1)).round().byte()
+        patches[chosen] = cut[0].permute(1, 2, 0).reshape(-1, *cells.shape).round().byte()
     return patches

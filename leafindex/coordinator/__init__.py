@@ -1,0 +1,1 @@
+"""Answer a query: shortlist, score, fuse, vote."""

@@ -1,0 +1,69 @@
+"""What queries return. `model_dump(mode="json")` gives the command line's JSON."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class _Answer(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Prediction(_Answer):
+    label: str
+    score: float
+    """The probability that this is the plant."""
+    examples: list[str]
+    """Ids of the label's images that are most like the query, best first."""
+
+
+class Taxon(_Answer):
+    rank: Literal["genus", "family"]
+    name: str
+    score: float
+
+
+class Identification(_Answer):
+    query: str | list[str]
+    """The image's name; a list for several images of one plant."""
+    predictions: list[Prediction]
+    confident: bool
+    """False for a close call, a plant that the index seems to lack, or a picture of no leaf."""
+    taxon: Taxon | None = None
+    """When not confident: the genus or family, if that much is sure."""
+    channels: list[str]
+    missing: list[str] = []
+    """Parts of the index that did not answer in time. If any, the answer is partial."""
+
+
+class Match(_Answer):
+    id: str
+    label: str | None
+    source: str
+    score: float
+    """Near 1 for the same image, 0.5 for a typical one of the query's nearest. No probability."""
+    external_id: str | None = None
+    duplicate: bool = False
+    """So many local features agree that this is the same leaf."""
+
+
+class SearchResult(_Answer):
+    query: str
+    matches: list[Match]
+    channels: list[str]
+    missing: list[str] = []
+
+
+Opinion = Literal["agrees", "disagrees", "unsure", "no reference"]
+
+
+class LabelCheck(_Answer):
+    subject: str
+    """The image's source, or the value that its group shares."""
+    label: str
+    verdict: Opinion
+    score: float
+    """The probability of the claimed label."""
+    alternative: str | None
+    alternative_score: float
+    ids: list[str] = []

@@ -1,0 +1,52 @@
+"""A fit: everything that a collection's labels have taught, as one immutable blob."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+from pydantic import TypeAdapter
+
+from leafindex.coordinator.gallery import Evidence
+from leafindex.coordinator.judge import Judge
+from leafindex.describe.profile import Profile
+from leafindex.match.metric import Metric, Projection
+
+_JUDGES = TypeAdapter(tuple[Judge, ...])
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The empty fit holds the defaults for a tiny or unlabelled collection."""
+
+    metric: Metric = field(default_factory=dict)
+    judges: tuple[Judge, ...] = ()
+
+    def judge(self, evidence: Evidence, profile: Profile) -> Judge:
+        """The one taught on just these spaces or, failing that, on the fewest more."""
+        keys = [space.key for space in evidence.spaces]
+        able = [judge for judge in self.judges if judge.weights.keys() >= set(keys)]
+        if not able:
+            return Judge.untaught(evidence.spaces, equal=not profile.learn)
+        judge = min(able, key=lambda judge: len(judge.weights))
+        return judge if len(judge.weights) == len(keys) else judge.narrowed(keys)
+
+    def to_bytes(self) -> bytes:
+        arrays = {
+            f"{part}:{key}": array
+            for key, projection in self.metric.items()
+            for part, array in vars(projection).items()
+            if array is not None
+        }
+        judges = np.frombuffer(_JUDGES.dump_json(self.judges), np.uint8)
+        return safetensors.numpy.save({**arrays, "judges": judges})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        arrays = safetensors.numpy.load(data)
+        judges = _JUDGES.validate_json(arrays.pop("judges").tobytes())
+        metric = {
+            key: Projection(*(arrays.get(f"{part}:{key}") for part in ("mean", "taught", "sketch")))
+            for key in {name.partition(":")[2] for name in arrays}
+        }
+        return cls(metric, judges)

@@ -1,0 +1,109 @@
+"""Gather evidence: one global shortlist a space, then every candidate scored in every space."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from itertools import compress
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafindex.describe.channel import Descriptors, Space
+from leafindex.describe.local.channel import LOCAL
+from leafindex.describe.profile import Profile
+from leafindex.errors import UnavailableError
+from leafindex.match.hash_table import LocalSearch
+from leafindex.match.metric import Metric
+from leafindex.match.shard import Hits, QueryVector, Shards, prepare_query
+from leafindex.match.vectors import smallest
+from leafindex.match.verify import inlier_distance
+
+SHORTLIST = 40
+EXACT_UP_TO = 8192
+"""With more allowed images than this, sketches pick which ones are scored exactly."""
+_RESCORED_PER_HIT = 10
+
+
+@dataclass(frozen=True)
+class Evidence:
+    spaces: tuple[Space, ...]
+    """Those that the query and at least one candidate have."""
+    ordinals: NDArray[np.int64]
+    distances: NDArray[np.float32]
+    """(spaces, candidates); NaN where a candidate lacks a space."""
+    missing: tuple[str, ...] = ()
+    """Parts of the index that did not answer."""
+
+    @property
+    def channels(self) -> list[str]:
+        return list(dict.fromkeys(space.channel for space in self.spaces))
+
+    def within(self, keys: Container[str]) -> Self:
+        """Only these spaces, less any space or candidate that is left with no distance."""
+        held = (
+            ~np.isnan(self.distances)
+            & np.array([space.key in keys for space in self.spaces], bool)[:, None]
+        )
+        rows, columns = held.any(axis=1), held.any(axis=0)
+        spaces = tuple(compress(self.spaces, rows))
+        return type(self)(
+            spaces, self.ordinals[columns], self.distances[rows][:, columns], self.missing
+        )
+
+
+@dataclass(frozen=True)
+class Gallery:
+    profile: Profile
+    metric: Metric
+    shards: Shards
+    local: LocalSearch | None
+
+    def gather(
+        self, descriptors: Descriptors, allowed: NDArray[np.bool_], depth: int = SHORTLIST
+    ) -> Evidence:
+        query = dict(prepare_query(descriptors, self.profile.spaces, self.metric))
+        spaces = tuple(space for space in self.profile.spaces if space.key in query)
+        missing: dict[str, None] = {}
+        vectors = {key: one for key, one in query.items() if isinstance(one, QueryVector)}
+        shortlists = self._shortlists(vectors, allowed, depth, missing) if vectors else []
+        inliers = None
+        if self.local and LOCAL in query:
+            try:
+                found, inliers = self.local.shortlist(descriptors[LOCAL], allowed, depth)
+                shortlists.append(found)
+            except OSError:
+                missing["hash table"] = None
+        ordinals = np.unique(np.concatenate([np.empty(0, np.int64), *shortlists]))
+        distances = {space.key: np.full(len(ordinals), np.nan, np.float32) for space in spaces}
+        if inliers is not None:
+            del query[LOCAL]
+            counts = np.zeros(len(ordinals), np.int64)
+            counts[ordinals.searchsorted(found)] = inliers
+            distances[LOCAL] = inlier_distance(counts)
+        for position, scores in enumerate(self.shards.score(query, ordinals)):
+            if scores is None:
+                missing[f"shard {position}"] = None
+            for key, row in (scores or {}).items():
+                np.fmin(distances[key], row, out=distances[key])
+        table = np.array(list(distances.values()), np.float32).reshape(len(spaces), len(ordinals))
+        evidence = Evidence(spaces, ordinals, table, tuple(missing)).within(distances)
+        if missing and not len(evidence.ordinals):
+            raise UnavailableError(f"no answer from: {', '.join(missing)}")
+        return evidence
+
+    def _shortlists(
+        self,
+        query: dict[str, QueryVector],
+        allowed: NDArray[np.bool_],
+        depth: int,
+        missing: dict[str, None],
+    ) -> list[NDArray[np.int64]]:
+        sketched = all(len(one.sketch) for one in query.values())
+        sketched = sketched and int(np.count_nonzero(allowed)) > EXACT_UP_TO
+        count = depth * _RESCORED_PER_HIT if sketched else depth
+        replies = self.shards.shortlist(query, allowed, count, sketched)
+        missing |= {
+            f"shard {position}": None for position, one in enumerate(replies) if one is None
+        }
+        merged = (Hits.best([reply[key] for reply in replies if reply], count) for key in query)
+        return [hits.ordinals[smallest(hits.exact, hits.ordinals, depth)] for hits in merged]

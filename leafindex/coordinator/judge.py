@@ -1,0 +1,121 @@
+"""Weigh one query's evidence into label probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from leafindex.coordinator.fusion import relative_distances
+from leafindex.coordinator.gallery import Evidence
+from leafindex.coordinator.vote import Tally, count_vote, weighted_vote
+from leafindex.describe.channel import Space
+from leafindex.describe.profile import Profile
+
+UNTAUGHT_SHARPNESS = 16.0
+_PRIOR_ODDS_KNOWN = 19  # most queries are of plants that the index has
+
+
+class Odds(BaseModel):
+    """A logistic model over how strange a query is and how clearly one name won its vote."""
+
+    model_config = ConfigDict(frozen=True)
+
+    bias: float
+    strangeness: float
+    share: float
+
+    def log_odds(self, strangeness: float, share: float) -> float:
+        return self.bias + self.strangeness * strangeness + self.share * logit(share)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tally: Tally
+    strangeness: float
+    """Distance to the winning label's best image, over what is usual for a plant that is known."""
+    known: float | None
+    """Log odds, from even, that the index has this plant; None without a calibration."""
+    ranking: NDArray[np.int64]
+    """Ordinals of the candidates, best first."""
+
+    @property
+    def familiar(self) -> bool:
+        return self.known is not None and self.known > 0
+
+    @property
+    def probabilities(self) -> NDArray[np.float64]:
+        """By `tally.labels`. What they lack of 1 is the chance that the plant is none of them."""
+        if self.known is None:
+            return self.tally.shares
+        return self.tally.shares * sigmoid(self.known + np.log(_PRIOR_ODDS_KNOWN))
+
+
+class Judge(BaseModel):
+    """What a collection has taught about one set of spaces."""
+
+    model_config = ConfigDict(frozen=True)
+
+    weights: dict[str, float]
+    """Log votes lost for each unit of relative distance, by space key."""
+    usual: dict[str, float] = {}
+    """By space key, the median distance from a new plant to its own label's best image."""
+    known: Odds | None = None
+    genus: Odds | None = None
+    family: Odds | None = None
+    stop_at: float | None = None
+    """The probability from which dearer channels were seen to change nothing."""
+
+    @classmethod
+    def untaught(cls, spaces: Sequence[Space], *, equal: bool = False) -> Self:
+        weights = {space.key: 1.0 if equal else space.weight for space in spaces}
+        total = sum(weights.values())
+        return cls(weights={key: UNTAUGHT_SHARPNESS * one / total for key, one in weights.items()})
+
+    def narrowed(self, keys: Sequence[str]) -> Self:
+        """For some of its spaces, as sharp as it was for all."""
+        weights = {key: self.weights[key] + 1e-3 for key in keys}
+        scale = sum(self.weights.values()) / sum(weights.values())
+        scaled = {key: weight * scale for key, weight in weights.items()}
+        return self.model_copy(update={"weights": scaled, "stop_at": None})
+
+    def weights_of(self, evidence: Evidence) -> NDArray[np.float64]:
+        return np.array([self.weights[space.key] for space in evidence.spaces])
+
+    def scores(self, evidence: Evidence) -> NDArray[np.float64]:
+        """By candidate; higher is closer."""
+        return np.asarray(-(self.weights_of(evidence) @ relative_distances(evidence.distances)))
+
+    def verdict(
+        self,
+        evidence: Evidence,
+        labels: NDArray[np.int32],
+        plants: NDArray[np.int32],
+        profile: Profile,
+    ) -> Verdict:
+        """`labels` and `plants` are the candidates' codes. There must be a candidate."""
+        scores = self.scores(evidence)
+        if profile.vote == "count":
+            tally = count_vote(scores, labels, profile.voters)
+        else:
+            tally = weighted_vote(scores, labels, plants, profile.voters)
+        order = np.argsort(-scores, kind="stable")
+        strangeness = 1.0
+        if self.usual:
+            best = evidence.distances[:, order[labels[order] == tally.labels[0]][0]]
+            ratios = best / [self.usual[space.key] for space in evidence.spaces]
+            weights = (self.weights_of(evidence) + 1e-6) * ~np.isnan(ratios)
+            strangeness = float(np.average(np.nan_to_num(ratios), weights=weights))
+        known = self.known.log_odds(strangeness, tally.shares[0]) if self.known else None
+        return Verdict(tally, strangeness, known, evidence.ordinals[order])
+
+
+def logit(probability: float) -> float:
+    clipped = min(max(probability, 1e-3), 1 - 1e-3)
+    return float(np.log(clipped / (1 - clipped)))
+
+
+def sigmoid(log_odds: float) -> float:
+    return float(0.5 + 0.5 * np.tanh(log_odds / 2))

@@ -1,0 +1,83 @@
+"""From scored images to scored labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafindex.kernels import kernel
+
+_DOUBT = 1e-3  # so that one poor picture cannot veto a label
+
+
+@dataclass(frozen=True)
+class Tally:
+    labels: NDArray[np.int32]
+    """Best first."""
+    shares: NDArray[np.float64]
+    """Of the vote, summing to 1."""
+
+    def grouped(self, taxa: NDArray[np.int32]) -> tuple[int, float]:
+        """The winning taxon and its share, given each label's taxon. 0 is none, and cannot win."""
+        totals = np.bincount(taxa, self.shares * (taxa > 0))
+        return int(totals.argmax()), float(totals.max())
+
+
+@kernel
+def vote_strengths(
+    order: NDArray[np.int64], labels: NDArray[np.int32], plants: NDArray[np.int32], voters: int
+) -> NDArray[np.float64]:
+    """How much each candidate's vote counts, given their `order`, best first. Plant 0 is unknown.
+
+    A plant votes once, through its best image, and a label's nth voter counts 1/n: a hundred
+    pictures of one tree, or of one common species, cannot bury a closer match.
+    """
+    strengths = np.zeros(len(order))
+    voted = np.empty(voters, np.int64)
+    count = 0
+    for candidate in order:
+        rank, repeat = 1, False
+        for earlier in voted[:count]:
+            if labels[earlier] == labels[candidate]:
+                rank += 1
+                repeat |= plants[candidate] != 0 and plants[earlier] == plants[candidate]
+        if not repeat:
+            strengths[candidate], voted[count] = 1 / rank, candidate
+            count += 1
+            if count == voters:
+                break
+    return strengths
+
+
+def weighted_vote(
+    scores: NDArray[np.float64], labels: NDArray[np.int32], plants: NDArray[np.int32], voters: int
+) -> Tally:
+    """Each of the top voters gives its label exp(score), times its strength."""
+    order = np.argsort(-scores, kind="stable")
+    votes = np.exp(scores - scores.max()) * vote_strengths(order, labels, plants, voters)
+    return _tally(labels[order], votes[order])
+
+
+def count_vote(scores: NDArray[np.float64], labels: NDArray[np.int32], voters: int) -> Tally:
+    """The papers' rule: a label's score is how often it occurs in the top images."""
+    top = np.argsort(-scores, kind="stable")[:voters]
+    return _tally(labels[top], np.ones(len(top)))
+
+
+def combine(tallies: Sequence[Tally]) -> Tally:
+    """Several images of one plant. They are far from independent, so n of them count as root n."""
+    labels = np.unique(np.concatenate([tally.labels for tally in tallies]))
+    shares = np.full((len(tallies), len(labels)), _DOUBT)
+    for row, tally in zip(shares, tallies, strict=True):
+        row[labels.searchsorted(tally.labels)] += tally.shares
+    evidence = np.log(shares).sum(axis=0) / np.sqrt(len(tallies))
+    return _tally(labels, np.exp(evidence - evidence.max()))
+
+
+def _tally(labels: NDArray[np.int32], votes: NDArray[np.float64]) -> Tally:
+    """Ties go to the label whose best image comes first."""
+    distinct, first, position = np.unique(labels, return_index=True, return_inverse=True)
+    totals = np.bincount(position, votes)
+    order = np.lexsort((first, -totals))[: np.count_nonzero(totals)]
+    return Tally(distinct[order], totals[order] / totals.sum())

@@ -1,0 +1,1 @@
+"""Learn a collection's metric, fusion weights and calibration from its own labels."""

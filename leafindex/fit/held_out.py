@@ -1,0 +1,76 @@
+"""Ask the sample about its own images, with nothing of the asking plant in the metric or the gallery."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafindex.coordinator.gallery import Evidence, Gallery
+from leafindex.describe.local.channel import LOCAL
+from leafindex.describe.profile import Profile
+from leafindex.fit.discriminant import Teacher
+from leafindex.fit.sample import Sample, deal_folds, groups_of
+from leafindex.match.buckets import MemoryBuckets, key_bits_for, posting_run
+from leafindex.match.hash_table import HashTable
+from leafindex.match.shard import Shard, ShardsInProcess, code_run, vector_run
+
+_PLANT_FOLDS, _LABEL_FOLDS = 4, 3
+_KNOWN_TRIALS, _UNKNOWN_TRIALS = 700, 300
+_DEPTH = 24
+
+
+@dataclass(frozen=True)
+class Trial:
+    image: int
+    """Its position in the sample, which the evidence's ordinals are too."""
+    evidence: Evidence
+    known: bool
+    """False when its whole label was kept out, to show what a plant that the index lacks looks like."""
+
+
+def held_out_trials(
+    sample: Sample, profile: Profile, teacher: Teacher, threads: int
+) -> list[Trial]:
+    labelled, plants = sample.labels > 0, groups_of(sample.plants)
+    pairs = np.unique(np.stack([sample.labels, plants]), axis=1)
+    answerable = labelled & (np.bincount(pairs[0])[sample.labels] > 1)
+    batch = sample.batch(profile)
+    codes, local = [], None
+    if profile.local:
+        bits = key_bits_for(len(labelled))
+        codes = [code_run(batch[LOCAL])]
+        local = HashTable(
+            MemoryBuckets([posting_run(batch[LOCAL], bits)], bits), profile.local.probes
+        )
+
+    def trials(
+        groups: NDArray[np.int64], folds: int, askers: NDArray[np.int64], known: bool
+    ) -> Iterator[Trial]:
+        fold_of = deal_folds(groups, sample.labels, folds)
+        for fold in np.unique(fold_of[askers]):
+            metric = teacher.metric(fold_of != fold, learn=True)
+            shard = Shard([vector_run(batch, profile.vector_spaces, metric)], codes)
+            gallery = Gallery(profile, metric, ShardsInProcess([shard]), local)
+
+            def ask(image: int, gallery: Gallery = gallery) -> Trial:
+                allowed = labelled & (groups != groups[image])
+                return Trial(
+                    image, gallery.gather(sample.descriptors[image], allowed, _DEPTH), known
+                )
+
+            with ThreadPoolExecutor(threads) as pool:
+                yield from pool.map(ask, askers[fold_of[askers] == fold].tolist())
+
+    every = [
+        *trials(plants, _PLANT_FOLDS, _some(answerable, _KNOWN_TRIALS), True),
+        *trials(
+            sample.labels.astype(np.int64), _LABEL_FOLDS, _some(labelled, _UNKNOWN_TRIALS), False
+        ),
+    ]
+    return [trial for trial in every if len(trial.evidence.ordinals)]
+
+
+def _some(mask: NDArray[np.bool_], most: int) -> NDArray[np.int64]:
+    return np.sort(np.random.default_rng(0).permutation(np.flatnonzero(mask))[:most])

@@ -1,0 +1,211 @@
+"""Fusion weights, calibration and the early stop, all from held-out trials."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from leafindex.coordinator.fusion import relative_distances
+from leafindex.coordinator.gallery import Evidence
+from leafindex.coordinator.judge import Judge, Odds, Verdict, logit
+from leafindex.coordinator.vote import vote_strengths
+from leafindex.describe.profile import Profile
+from leafindex.fit.held_out import Trial
+from leafindex.fit.sample import Sample, groups_of
+
+_LEAST_TRIALS = 12
+_TRIALS_OF_ITS_OWN = 50  # fewer, and a set of spaces borrows the trials that had more of them
+_PULL_TO_DEFAULT = 0.02  # per squared unit of weight, against the log likelihood of all trials
+_LEAST_STOP = 0.8
+_ERRORS_A_STOP_MAY_ADD = 0.002
+
+
+@dataclass(frozen=True)
+class Bench:
+    sample: Sample
+    profile: Profile
+    trials: Sequence[Trial]
+
+    def judges(self) -> tuple[Judge, ...]:
+        """One for each set of spaces that a stage of `identify`, or a channel alone, will meet."""
+        stages = [
+            {s.key for channel in stage for s in channel.spaces()}
+            for stage in self.profile.stages()
+        ]
+        alone = [
+            {s.key for s in self.profile.spaces if s.channel == name}
+            for name in self.profile.channel_names
+        ]
+        met: defaultdict[frozenset[str], dict[int, Trial]] = defaultdict(dict)
+        for asked in (*stages, *alone):
+            for position, trial in enumerate(self.trials):
+                if keys := _keys(trial.evidence) & asked:
+                    met[keys][position] = trial
+        judges = {}
+        for keys, own in met.items():
+            trials = list(own.values())
+            if sum(trial.known for trial in trials) < _TRIALS_OF_ITS_OWN:
+                trials = [trial for trial in self.trials if _keys(trial.evidence) >= keys]
+            if judge := self._judge([_narrowed(trial, keys) for trial in trials]):
+                judges[keys] = judge
+        self._set_stops(judges, stages[:-1])
+        return tuple(judges.values())
+
+    def _judge(self, trials: Sequence[Trial]) -> Judge | None:
+        known = [trial for trial in trials if trial.known and self._hits(trial).any()]
+        if len(known) < _LEAST_TRIALS:
+            return None
+        keys = [space.key for space in known[0].evidence.spaces]
+        weights = self._weights(known)
+        own = np.array(
+            [np.fmin.reduce(one.evidence.distances[:, self._hits(one)], axis=1) for one in known]
+        )
+        usual = np.nanmedian(np.where(np.isnan(own).all(axis=0), 1, own), axis=0).clip(1e-6)
+        judge = Judge(
+            weights=dict(zip(keys, weights.tolist(), strict=True)),
+            usual=dict(zip(keys, usual.tolist(), strict=True)),
+        )
+        verdicts = [self._verdict(judge, trial) for trial in trials]
+        is_known = np.array([trial.known for trial in trials])
+        strangeness = [verdict.strangeness for verdict in verdicts]
+        shares = [float(verdict.tally.shares[0]) for verdict in verdicts]
+        odds = {"known": fit_odds(strangeness, shares, is_known, is_known)}
+        for rank, taxa in self.sample.taxa.items():
+            named = [i for i, trial in enumerate(trials) if taxa[self.sample.labels[trial.image]]]
+            winners = [verdicts[i].tally.grouped(taxa[verdicts[i].tally.labels]) for i in named]
+            truth = taxa[self.sample.labels[[trials[i].image for i in named]]]
+            right = np.array([taxon for taxon, _ in winners]) == truth
+            odds[rank] = fit_odds(
+                [strangeness[i] for i in named],
+                [share for _, share in winners],
+                right,
+                is_known[named],
+            )
+        return judge.model_copy(update=odds)
+
+    def _weights(self, trials: Sequence[Trial]) -> NDArray[np.float64]:
+        """Those under which the true labels' share of the vote is most likely."""
+        sizes = np.array([len(trial.evidence.ordinals) for trial in trials])
+        starts = sizes.cumsum() - sizes
+        relative = np.hstack([relative_distances(trial.evidence.distances) for trial in trials])
+        hits = np.concatenate([self._hits(trial) for trial in trials])
+        # A plant with many images is still one case.
+        plants = groups_of(self.sample.plants)[[trial.image for trial in trials]]
+        importance = 1 / np.sqrt(np.bincount(plants)[plants])
+        weights = default = Judge.untaught(trials[0].evidence.spaces).weights_of(trials[0].evidence)
+
+        def loss(
+            weights: NDArray[np.float64], strengths: NDArray[np.float64]
+        ) -> tuple[float, NDArray[np.float64]]:
+            scores = -np.einsum("s,sc->c", weights, relative)
+            votes = strengths * np.exp(scores - np.maximum.reduceat(scores, starts).repeat(sizes))
+            votes /= np.add.reduceat(votes, starts).repeat(sizes)
+            right = np.add.reduceat(votes * hits, starts)
+            floor = right + 1e-3  # a wrong label in the collection must not dominate the fit
+            slopes = votes * (hits - right.repeat(sizes)) * (importance / floor).repeat(sizes)
+            pull = _PULL_TO_DEFAULT * (weights - default)
+            value = -importance @ np.log(floor) + pull @ (weights - default)
+            return float(value), np.einsum("sc,c->s", relative, slopes) + 2 * pull
+
+        for _ in range(2):  # who votes depends on the weights, though only a little
+            parts = zip(trials, np.split(weights @ relative, starts[1:]), strict=True)
+            strengths = np.concatenate(
+                [
+                    vote_strengths(part.argsort(), *self._codes(trial), self.profile.voters)
+                    for trial, part in parts
+                ]
+            )
+            bounds = [(0, None)] * len(weights)
+            weights = minimize(loss, weights, (strengths,), jac=True, bounds=bounds, tol=1e-5).x
+        return weights
+
+    def _set_stops(self, judges: dict[frozenset[str], Judge], early: Sequence[set[str]]) -> None:
+        """Let each early stage answer from the lowest probability at which the full answer is no better."""
+        waiting = [
+            trial for trial in self.trials if trial.known and _keys(trial.evidence) in judges
+        ]
+        full = {
+            id(t): self._is_right(self._verdict(judges[_keys(t.evidence)], t), t) for t in waiting
+        }
+        for asked in early:
+            for keys in {_keys(trial.evidence) & asked for trial in waiting} & judges.keys():
+                trials = [
+                    t for t in waiting if _keys(t.evidence) & asked == keys != _keys(t.evidence)
+                ]
+                verdicts = [self._verdict(judges[keys], _narrowed(trial, keys)) for trial in trials]
+                sureness = np.array([one.probabilities[0] * one.familiar for one in verdicts])
+                added = [
+                    full[id(t)] - self._is_right(one, t)
+                    for t, one in zip(trials, verdicts, strict=True)
+                ]
+                stop = stop_threshold(sureness, np.array(added))
+                judges[keys] = judges[keys].model_copy(update={"stop_at": stop})
+                stopped = {
+                    id(t) for t, sure in zip(trials, sureness, strict=True) if stop and sure >= stop
+                }
+                waiting = [trial for trial in waiting if id(trial) not in stopped]
+
+    def _codes(self, trial: Trial) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        return self.sample.labels[trial.evidence.ordinals], self.sample.plants[
+            trial.evidence.ordinals
+        ]
+
+    def _hits(self, trial: Trial) -> NDArray[np.bool_]:
+        return np.asarray(self._codes(trial)[0] == self.sample.labels[trial.image])
+
+    def _verdict(self, judge: Judge, trial: Trial) -> Verdict:
+        return judge.verdict(trial.evidence, *self._codes(trial), self.profile)
+
+    def _is_right(self, verdict: Verdict, trial: Trial) -> int:
+        return int(verdict.tally.labels[0] == self.sample.labels[trial.image])
+
+
+def stop_threshold(sureness: NDArray[np.float64], added_errors: NDArray[np.int64]) -> float | None:
+    """Walk down from the surest trial until stopping there would have added too many errors."""
+    order = np.argsort(-sureness)
+    fine = added_errors[order].cumsum() <= _ERRORS_A_STOP_MAY_ADD * len(order)
+    reach = int(np.logical_and.accumulate(fine & (sureness[order] >= _LEAST_STOP)).sum())
+    return float(sureness[order[reach - 1]]) if reach >= _LEAST_TRIALS else None
+
+
+def fit_odds(
+    strangeness: Sequence[float],
+    shares: Sequence[float],
+    outcomes: NDArray[np.bool_],
+    known: NDArray[np.bool_],
+) -> Odds | None:
+    """Logistic regression in which known and unknown plants weigh alike.
+
+    A stranger query may only lower the odds, and a clearer vote only raise them.
+    """
+    if min(known.sum(), (~known).sum()) < _LEAST_TRIALS:
+        return None
+    signals = np.array(
+        [np.ones(len(known)), np.array(strangeness) - 1, [logit(share) for share in shares]]
+    )
+    importance = 0.5 * len(known) / np.where(known, known.sum(), (~known).sum())
+    ridge = np.array([0.01, 0.002, 0.5])
+
+    def loss(terms: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        log_odds = terms @ signals
+        value = importance @ (np.logaddexp(0, log_odds) - outcomes * log_odds) + ridge @ terms**2
+        return float(value), signals @ (
+            importance * (expit(log_odds) - outcomes)
+        ) + 2 * ridge * terms
+
+    bias, strange, share = minimize(
+        loss, np.zeros(3), jac=True, bounds=[(None, None), (None, 0), (0, None)]
+    ).x
+    return Odds(bias=bias - strange, strangeness=strange, share=share)
+
+
+def _keys(evidence: Evidence) -> frozenset[str]:
+    return frozenset(space.key for space in evidence.spaces)
+
+
+def _narrowed(trial: Trial, keys: frozenset[str]) -> Trial:
+    return replace(trial, evidence=trial.evidence.within(keys))
