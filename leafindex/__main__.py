@@ -1,0 +1,3 @@
+from leafindex.cli.app import main
+
+main()

@@ -1,0 +1,44 @@
+"""The `leafindex` command. Commands import what they need when they run, to keep `--help` quick."""
+
+import logging
+import sys
+
+import typer
+
+from leafindex.cli import demo, evaluate, ingest, manage, query
+from leafindex.cli.console import FAILED, INTERRUPTED, WRONG_USAGE, NoteHandler, note
+from leafindex.errors import LeafIndexError, UsageError
+
+app = typer.Typer(
+    help="Identify and search leaf images against your own collection.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    ingest.ingest,
+    query.identify,
+    query.search,
+    query.check,
+    manage.info,
+    manage.relabel,
+    manage.remove,
+    manage.restore,
+    demo.demo,
+):
+    app.command()(command)
+app.add_typer(evaluate.app, name="evaluate")
+
+
+def main() -> None:
+    log = logging.getLogger("leafindex")
+    log.setLevel(logging.INFO)
+    log.handlers = [NoteHandler()]
+    try:
+        app(prog_name="leafindex")
+    except (LeafIndexError, OSError) as error:
+        note(f"error: {error}")
+        sys.exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

@@ -1,0 +1,44 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from leafindex.errors import UsageError
+
+DEFAULT_INDEX = "leaves.index"
+
+IndexUri = Annotated[
+    str,
+    typer.Option("--index", envvar="LEAFINDEX_INDEX", metavar="URI", help="The index's folder."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines instead of a table.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", metavar="FILE", help="Write the results to a CSV file.")
+]
+Filters = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where",
+        metavar="FIELD=VALUE",
+        help="Only images with this value. Repeat it: any value of one field, all of the fields.",
+    ),
+]
+Channels = Annotated[
+    str | None, typer.Option("--channels", metavar="A,B", help="Use only these channels.")
+]
+
+
+def parse_filters(filters: list[str] | None) -> dict[str, list[str]]:
+    where: dict[str, list[str]] = {}
+    for text in filters or ():
+        field, equals, value = text.partition("=")
+        if not (equals and field.strip()):
+            raise UsageError(f"{text!r} is not of the form FIELD=VALUE")
+        where.setdefault(field.strip(), []).append(value.strip())
+    return where
+
+
+def parse_channels(channels: str | None) -> list[str] | None:
+    return None if channels is None else [name.strip() for name in channels.split(",")]

@@ -1,0 +1,65 @@
+"""Where an evaluation's queries come from."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+import leafindex.index
+from leafindex.coordinator.follower import Snapshot
+from leafindex.errors import BadInputError, NotFoundError, UsageError
+from leafindex.index import Index
+from leafindex.index.visitors import Rejected, Visitor, visitors
+from leafindex.match.batch import stored_descriptors
+from leafindex.sources.collection import Collection
+from leafindex.sources.imageclef import parse_sidecar
+from leafindex.sources.item import Item
+from leafindex.store.segments import THUMBNAIL
+
+_CHUNK = 256
+
+
+def queries_from(
+    index: Index, snapshot: Snapshot, source: str, truth: Path | None, rejected: Rejected
+) -> Iterator[Visitor]:
+    """A source of images, or another index, whose images then need no describing again."""
+    try:
+        other = leafindex.index.open(source)
+    except NotFoundError:
+        items = Collection.of([source]).items()
+        if truth:
+            items = (_with_truth(item, truth) if isinstance(item, Item) else item for item in items)
+        return visitors(index.engine, snapshot, items, rejected)
+    if truth:
+        raise UsageError("--truth goes with a folder of queries; an index has its own labels")
+    return _images_of(other, snapshot)
+
+
+def _with_truth(item: Item, truth: Path) -> Item | BadInputError:
+    sidecar = truth / f"{PurePath(item.source).stem}.xml"
+    if not sidecar.is_file():
+        return BadInputError(item.source, f"there is no {sidecar}")
+    try:
+        return replace(item, fields=parse_sidecar(sidecar.read_bytes(), str(sidecar)) or {})
+    except BadInputError as error:
+        return error
+
+
+def _images_of(other: Index, snapshot: Snapshot) -> Iterator[Visitor]:
+    catalogue = other.engine.catalogue()
+    ours, theirs = (
+        one.state.generation.model_dump(exclude={"name"}) for one in (snapshot.catalogue, catalogue)
+    )
+    if ours != theirs:
+        raise UsageError(
+            f"{catalogue.blobs.uri} describes its images in another way than the index"
+        )
+    ordinals = catalogue.live_ordinals()
+    for start in range(0, len(ordinals), _CHUNK):
+        chunk = ordinals[start : start + _CHUNK]
+        described = stored_descriptors(catalogue, chunk, snapshot.profile.spaces).values()
+        for record, found, cells in zip(
+            catalogue.records(chunk), described, catalogue.cells(chunk, [THUMBNAIL]), strict=True
+        ):
+            yield Visitor(
+                record, found, cells[THUMBNAIL] or b"", snapshot.catalogue.find(record.id)
+            )

@@ -1,0 +1,1 @@
+"""From sources to descriptors to commits."""

@@ -1,0 +1,35 @@
+"""Start a generation, and build the extractor that belongs to one."""
+
+from leafindex.blobs.protocol import Blobs
+from leafindex.describe.extractor import Extractor, Tools, fingerprints
+from leafindex.describe.local.rmmh import HashModel, shipped_hash_model
+from leafindex.describe.networks.runtime import Runtime
+from leafindex.describe.profile import Profile, parse_profile
+from leafindex.errors import ModelError
+from leafindex.store.sealed import read_sealed, write_sealed
+from leafindex.store.state import Generation
+
+
+def new_generation(
+    blobs: Blobs, profile: Profile, hash_model: HashModel | None = None
+) -> Generation:
+    prints = fingerprints(profile)  # first, so that missing weights leave no half-made index
+    model = hash_model.to_bytes() if hash_model else shipped_hash_model()
+    return Generation(
+        profile=profile.model_dump(mode="json"),
+        fingerprints=prints,
+        hash_model=write_sealed(blobs, "models", ".safetensors", model),
+    )
+
+
+def load_extractor(blobs: Blobs, generation: Generation, runtime: Runtime) -> Extractor:
+    """Refuses to describe images in any way but the one the index was built with."""
+    profile = parse_profile(generation.profile, blobs.uri)
+    for name, found in fingerprints(profile).items():
+        if found != (expected := generation.fingerprints.get(name, "")):
+            raise ModelError(
+                f"{blobs.uri} was built with another {name} ({expected[:12]}, here {found[:12]}). "
+                "Point LEAFINDEX_MODELS at the original weights, or run `leafindex reindex`."
+            )
+    hash_model = HashModel.from_bytes(read_sealed(blobs, generation.hash_model))
+    return Extractor(profile, Tools(runtime, hash_model))

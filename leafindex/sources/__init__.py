@@ -1,0 +1,1 @@
+"""Turn what users hold into a stream of images with their fields."""

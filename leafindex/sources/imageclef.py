@@ -1,0 +1,51 @@
+"""The XML file that lies beside each image of ImageCLEF's plant tasks."""
+
+import datetime
+from xml.etree.ElementTree import ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from leafindex.errors import BadInputError
+
+_KINDS = {"scan": "scan", "pseudoscan": "scan-like", "photograph": "photograph"}
+_FIELDS = {
+    "genus": "Taxon/Genus",
+    "family": "Taxon/Family",
+    "plant": "IndividualPlantId",
+    "contributor": "Author",
+    "latitude": "GPSLocality/Latitude",
+    "longitude": "GPSLocality/Longitude",
+    "organization": "Organization",
+    "locality": "Locality",
+    "content": "Content",
+    "common_name": "VernacularNames",
+}
+
+
+def parse_sidecar(data: bytes, source: str) -> dict[str, str] | None:
+    """The image's fields; None for XML of some other kind."""
+    try:
+        root = ElementTree.fromstring(data)
+    except (ParseError, DefusedXmlException, LookupError, ValueError) as error:
+        raise BadInputError(source, f"not valid XML ({error})") from None
+    if root.tag != "Image":
+        return None
+
+    def text(path: str) -> str:
+        return (root.findtext(path) or "").strip()
+
+    fields = {name: text(path) for name, path in _FIELDS.items()}
+    fields["label"] = f"{text('Taxon/Genus')} {text('Taxon/Species')}".strip()
+    fields["kind"] = _KINDS.get(text("Type").lower(), text("Type"))
+    fields["date"] = _iso_date(text("Date"))
+    return fields
+
+
+def _iso_date(text: str) -> str:
+    """Day/month/year as ISO. Anything else is left for the record's own check to name."""
+    day = text.partition(" ")[0]  # a time may follow
+    year = "%Y" if len(day.rpartition("/")[2]) == 4 else "%y"
+    try:
+        return datetime.datetime.strptime(day, f"%d/%m/{year}").date().isoformat()
+    except ValueError:
+        return text

@@ -1,0 +1,62 @@
+"""Leaves, and ways to mistreat them."""
+
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from leafindex.cli.drawn import SPECIES, draw_leaf
+
+LABELS = list(SPECIES)
+LEAVES_EACH = 5
+ROOT = Path(__file__).parent.parent
+LIGHT_PROFILE = Path(__file__).parent / "light.toml"
+
+
+def real_leaves(name):
+    """A folder of public leaf images kept beside the checkout, or a skip."""
+    folder = ROOT.parent / "shared" / "data" / name
+    if not folder.is_dir():
+        pytest.skip(f"the {name} images are not part of the repository, and are not beside it")
+    return folder
+
+
+def encoded(pixels, format="JPEG", **options):
+    file = io.BytesIO()
+    image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def leaf_bytes(label="Drawn oak", seed=100):
+    """By default, a leaf that is not in the `leaves` fixture."""
+    return encoded(draw_leaf(label, seed), quality=90)
+
+
+def moved(pixels, *, degrees=0.0, scale=1.0, shift=(0, 0)):
+    """The same leaf turned, rescaled or shifted, on a sheet that is large enough for it."""
+    image = Image.fromarray(pixels)
+    paper = tuple(np.median([pixels[0, 0], pixels[0, -1], pixels[-1, 0]], axis=0).astype(int))
+    image = image.rotate(degrees, Image.Resampling.BICUBIC, expand=True, fillcolor=paper)
+    image = image.resize([round(side * scale) for side in image.size], Image.Resampling.LANCZOS)
+    sheet = Image.new("RGB", (image.width + shift[0], image.height + shift[1]), paper)
+    sheet.paste(image, shift)
+    return np.asarray(sheet)
+
+
+def run_cli(*arguments, status=0, **options):
+    """Run the real command. `.lines` holds its output as JSON, when asked for that."""
+    arguments = [str(argument) for argument in arguments]
+    done = subprocess.run(
+        [sys.executable, "-m", "leafindex", *arguments], capture_output=True, text=True, **options
+    )
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    if "--json" in arguments:
+        done.lines = [json.loads(line) for line in done.stdout.splitlines()]
+    return done
