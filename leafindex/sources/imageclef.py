@@ -37,15 +37,14 @@ def parse_sidecar(data: bytes, source: str) -> dict[str, str] | None:
     fields = {name: text(path) for name, path in _FIELDS.items()}
     fields["label"] = f"{text('Taxon/Genus')} {text('Taxon/Species')}".strip()
     fields["kind"] = _KINDS.get(text("Type").lower(), text("Type"))
-    fields["date"] = _iso_date(text("Date"))
-    return fields
+    return fields | _date_field(text("Date"))
 
 
-def _iso_date(text: str) -> str:
-    """Day/month/year as ISO. Anything else is left for the record's own check to name."""
+def _date_field(text: str) -> dict[str, str]:
+    """Dates are day/month/year. Some give only a month, and are kept as they were written."""
     day = text.partition(" ")[0]  # a time may follow
     year = "%Y" if len(day.rpartition("/")[2]) == 4 else "%y"
     try:
-        return datetime.datetime.strptime(day, f"%d/%m/{year}").date().isoformat()
+        return {"date": datetime.datetime.strptime(day, f"%d/%m/{year}").date().isoformat()}
     except ValueError:
-        return text
+        return {"verbatim_date": text}
