@@ -73,6 +73,10 @@ class Commit(_Frozen):
     removed: dict[str, int] = {}
     """Tombstones: id to ordinal."""
     restored: tuple[str, ...] = ()
+    aliases: str | None = None
+    """Key of the whole table from old label names to new."""
+    finished: tuple[str, ...] = ()
+    """Digests of archives that are wholly ingested, and need not be opened again."""
     fit: str | None = None
 
 
@@ -87,6 +91,8 @@ class State(_Frozen):
     next_ordinal: int = 0
     removed: dict[str, int] = {}
     fit: str | None = None
+    aliases: str | None = None
+    finished: frozenset[str] = frozenset()
     changes_since_fit: int = 0
     """Records added, changed, removed or restored."""
 
@@ -110,6 +116,10 @@ class State(_Frozen):
             changes |= {"generation": commit.generation, "fit": None}
         if commit.fit:
             changes |= {"fit": commit.fit, "changes_since_fit": 0}
+        if commit.aliases:
+            changes["aliases"] = commit.aliases
+        if commit.finished or commit.restored:  # an erased image comes back by reading its archive
+            changes["finished"] = frozenset() if commit.restored else self.finished.union(commit.finished)
         if commit.removed or commit.restored:
             removed = self.removed | commit.removed
             for id in commit.restored:
