@@ -1,6 +1,8 @@
 """An open index's moving parts: the store, its snapshots, extractors and background work."""
 
 import logging
+import os
+import sys
 import threading
 from collections.abc import Callable
 
@@ -70,11 +72,11 @@ class Engine:
         return Population(snapshot, self.backends.cache, self.runtime.threads, snapshot.profile)
 
     def subject(
-        self, snapshot: Snapshot, image: ImageInput, kind: Kind | None, name: str | None = None
+        self, snapshot: Snapshot, image: ImageInput, kind: Kind | None, name: str | None = None, *, serial: bool = False
     ) -> Subject:
         name = printable(name or input_name(image))
         picture = Picture(decode(file_bytes(image, name), name), kind)
-        extractor = self.extractor(snapshot.catalogue.state.generation)
+        extractor = self.extractor(snapshot.catalogue.state.generation, serial=serial)
         return Subject(name, lambda channel: extractor.describe(picture, [channel]))
 
     def wrote(self, *, ingest: bool = False) -> None:
@@ -106,6 +108,7 @@ class Engine:
             self._fitting.join()
 
     def _refit(self) -> None:
+        yield_to_queries()
         try:
             refit(self.store, threads=1)
             if self._follower.latest:
@@ -124,6 +127,12 @@ class Engine:
                 if str(error) != last_error:
                     _log.warning("Answering from an older commit: %s", error)
                 last_error = str(error)
+
+
+def yield_to_queries() -> None:
+    """Lower this thread's priority. Only Linux keeps one for each thread."""
+    if sys.platform == "linux":
+        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
 
 
 def _start(name: str, work: Callable[[], None]) -> threading.Thread:
