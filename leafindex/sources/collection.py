@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from leafindex.blobs.files import absolute, walk
@@ -10,6 +11,7 @@ from leafindex.errors import BadInputError, UsageError
 from leafindex.records import clean_label
 from leafindex.sources.folder import folder_items, image_files
 from leafindex.sources.item import Item
+from leafindex.sources.part import BATCH_ITEMS, Batch, Part
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,16 @@ class Collection:
             walk(root)
         return cls(roots, **{name: value for name, value in options.items() if value is not None})
 
+    def parts(self) -> Iterator[Part]:
+        loose = self._loose_items()
+        while ready := tuple(islice(loose, BATCH_ITEMS)):
+            yield Batch(ready)
+
     def items(self) -> Iterator[Item | BadInputError]:
+        for part in self.parts():
+            yield from part.items()
+
+    def _loose_items(self) -> Iterator[Item | BadInputError]:
         for root in self.sources:
             for item in folder_items(root):
                 if isinstance(item, BadInputError) or self._wanted(item):
