@@ -1,39 +1,55 @@
-"""Read other people's files: walk a folder without holding its listing."""
+"""Read other people's files: walk a folder or an S3 prefix without holding its listing."""
 
 import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from leafindex.errors import BadInputError, NotFoundError
 
 _MOST_SORTED = 20_000
+_S3_READ_AHEAD = 4 << 20
 
 
 @dataclass(frozen=True)
 class File:
     uri: str
-    """An absolute path."""
+    """A path, or `s3://bucket/key`."""
     size: int
     stamp: str
     """Changes when the file does."""
 
     def open(self) -> BinaryIO:
+        if _in_s3(self.uri):
+            from leafindex.blobs.s3 import open_object
+
+            return open_object(self.uri, self.size, _S3_READ_AHEAD)
         return open(self.uri, "rb")  # noqa: PTH123
 
     def read(self) -> bytes:
+        if _in_s3(self.uri):
+            from leafindex.blobs.s3 import read_object
+
+            return read_object(self.uri)
         with self.open() as file:
             return file.read()
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
+    if _in_s3(uri := os.fspath(location)):
+        return uri.rstrip("/")
     return str(Path(location).expanduser().resolve())
 
 
 def find_file(uri: str) -> File | None:
     """None if there is nothing there, or a folder."""
+    if _in_s3(uri):
+        from leafindex.blobs.s3 import find_object
+
+        entry = find_object(uri)
+        return _s3_file(uri, entry) if entry else None
     path = Path(uri)
     return _local_file(uri, path.stat()) if path.is_file() else None
 
@@ -42,6 +58,18 @@ def walk(uri: str) -> Iterator[File | BadInputError]:
     """The file at `uri`, or every file below it that is not hidden. What cannot be listed is an error."""
     if file := find_file(uri):
         return iter([file])
+    if _in_s3(uri):
+        from leafindex.blobs.s3 import list_objects
+
+        prefix = f"{uri.rstrip('/')}/"
+        if not any(list_objects(prefix, MaxItems=1, PageSize=1)):
+            raise NotFoundError(f"{uri}: no such object or prefix")
+        return (
+            _s3_file(found, entry)
+            for found, entry in list_objects(prefix)
+            if not found.endswith("/")
+            and not any(map(is_hidden, found.removeprefix(prefix).split("/")))
+        )
     if not Path(uri).is_dir():
         raise NotFoundError(f"{uri}: no such file or folder")
     return _walk_folder(uri, ())
@@ -80,6 +108,14 @@ def is_hidden(name: str) -> bool:
         "desktop.ini",
         "@eadir",
     )
+
+
+def _in_s3(uri: str) -> bool:
+    return uri.startswith("s3://")
+
+
+def _s3_file(uri: str, entry: dict[str, Any]) -> File:
+    return File(uri, entry["Size"], entry["ETag"].strip('"'))
 
 
 def _local_file(path: str, stat: os.stat_result) -> File:

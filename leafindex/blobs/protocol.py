@@ -31,7 +31,7 @@ class Blobs(Protocol):
         """A seekable file, for reading part of a blob."""
 
     def create(self, key: str, data: bytes) -> bool:
-        """Write durably and atomically, unless the key exists. True if these bytes now hold it."""
+        """Write durably and atomically, unless the key exists. False if another write holds it."""
 
     def delete(self, key: str) -> None:
         """Deleting a missing blob is no error."""
