@@ -1,0 +1,45 @@
+"""`leafindex serve`, and the commands that go with it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import leafindex
+from leafindex.cli.duplicates import duplicates
+from leafindex.cli.keys import KEYS_OPTION, add_key, revoke_key
+from leafindex.cli.options import DEFAULT_INDEX, IndexUri
+from leafindex.server.settings import Settings
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")]
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="Any but a loopback one needs --keys.")] = Settings.host,
+    port: Port = Settings.port,
+    keys: Annotated[Path | None, KEYS_OPTION] = None,
+    share_field: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD", help="Let every key see and filter by this field too."),
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="Let this site's pages call, with a key."),
+    ] = None,
+    rate: Annotated[int, typer.Option(min=1, help="Requests a minute for a key.")] = Settings.rate,
+    queue: Annotated[
+        int, typer.Option(min=0, help="How many queries may wait, and how many contributions.")
+    ] = Settings.queue,
+    shards: Annotated[int, typer.Option(min=1, help="Slices to divide the images into.")] = 1,
+    index: IndexUri = DEFAULT_INDEX,
+) -> None:
+    """Serve the HTTP API and the web page."""
+    from leafindex.server.running import Server
+
+    origins = tuple(origin.rstrip("/") for origin in allow_origin or ())
+    settings = Settings(host, port, keys, queue, rate, tuple(share_field or ()), origins)
+    with leafindex.open(index, shards=shards) as opened:
+        Server(opened, settings).run()
+
+
+COMMANDS = (duplicates, serve, add_key, revoke_key)

@@ -1,0 +1,122 @@
+"""What /v1 answers. A field that the caller may not see is left out, not null."""
+
+from pydantic import BaseModel, ConfigDict
+
+from leafindex.coordinator.answers import LabelCheck
+from leafindex.index.review import ReviewState
+from leafindex.records import Details, Origin
+from leafindex.server.keys import Role
+
+Point = tuple[float, float]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Problem(_Body):
+    detail: str
+    """The cause, fit to show to a user."""
+
+
+class Image(Details):
+    """An image's record, as far as the caller may see it."""
+
+    model_config = ConfigDict(extra="ignore", use_attribute_docstrings=True)
+
+    id: str
+    thumbnail: str
+    """A path on this server that needs no key."""
+    editable: bool
+    """Whether the caller may change or remove it."""
+    source: str | None = None
+    origins: tuple[Origin, ...] = ()
+    owner: str | None = None
+    relabelled: bool = False
+    conflict: tuple[str, ...] = ()
+
+
+class Match(Image):
+    score: float
+    duplicate: bool
+    """So many local features agree that this is the same leaf."""
+
+
+class Matches(_Body):
+    query: str
+    matches: list[Match]
+    channels: list[str]
+    missing: list[str]
+    """Parts of the index that did not answer in time. If any, the answer is partial."""
+
+
+class Contribution(Image):
+    duplicates: list[Image] | None
+    """Other images of the same leaf. Null if the index could not be asked just then."""
+    check: LabelCheck | None
+    """What the other images make of the label that was sent."""
+
+
+class Images(_Body):
+    images: list[Image]
+    total: int
+    next: int | None
+    """Pass it as `before` for the next page."""
+
+
+class LabelCount(_Body):
+    label: str
+    images: int
+    thumbnail: str
+
+
+class Labels(_Body):
+    labels: list[LabelCount]
+    total: int
+
+
+class Figure(_Body):
+    """Sizes and points (x, y) are fractions of the picture's long side."""
+
+    picture: str
+    """A JPEG thumbnail, as a data URL."""
+    size: Point
+    outline: list[Point]
+    points: list[Point]
+    """Verified local matches: point i of one figure matches point i of the other."""
+
+
+class Explanation(_Body):
+    query: Figure
+    example: Figure
+
+
+class Suspect(_Body):
+    image: Image
+    score: float
+    """The probability of its present label."""
+    alternative: str | None
+    alternative_score: float
+
+
+class Pair(_Body):
+    earlier: Image
+    later: Image
+
+
+class Review(_Body):
+    state: ReviewState
+    progress: float
+    duplicates: list[Pair]
+    mislabels: list[Suspect]
+    more: bool
+    """Whether a list was cut at `limit`."""
+
+
+class Status(_Body):
+    name: str | None
+    """The key's name; null on a server with no keys."""
+    role: Role
+    images: int
+    labels: int
+    channels: list[str]

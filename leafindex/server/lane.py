@@ -1,0 +1,47 @@
+"""Threads with a bounded queue, so that overload is refused at once and never piles up."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from leafindex.server.metrics import Metrics
+from leafindex.server.refusals import try_later
+
+T = TypeVar("T")
+
+
+class Lane:
+    def __init__(
+        self,
+        name: str,
+        threads: int,
+        queue: int,
+        metrics: Metrics,
+        prepare_thread: Callable[[], None] | None = None,
+    ) -> None:
+        self._name, self._room = name, threads + queue
+        self._pool = ThreadPoolExecutor(threads, name, prepare_thread)
+        self._waits = metrics.stages.labels(f"{name} queue")
+        self.pending = 0
+        """Running or waiting. Only the event loop changes it."""
+        metrics.pending.labels(name).set_function(lambda: self.pending)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        if self.pending >= self._room:
+            raise try_later(429, f"the {self._name} queue is full")
+        queued = time.perf_counter()
+
+        def job() -> T:
+            self._waits.observe(time.perf_counter() - queued)
+            return work()
+
+        self.pending += 1
+        try:
+            return await asyncio.wrap_future(self._pool.submit(job))
+        finally:
+            self.pending -= 1
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)

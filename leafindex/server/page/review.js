@@ -1,0 +1,76 @@
+// A curator's lists: likely mislabels, and images of one and the same leaf.
+
+import { call, relabel, remove } from "./api.js";
+import { button, html, load, muted, notice, percent } from "./dom.js";
+import { openImage, tile } from "./images.js";
+
+const POLL_MILLISECONDS = 1000;
+
+export function reviewView() {
+  const node = html("div", { class: "stack" });
+  let timer;
+
+  function refresh(method = "GET") {
+    clearTimeout(timer);
+    load(node, async () => {
+      const review = await call(method, "review");
+      if (review.state === "running") return running(review);
+      return finished(review, refresh);
+    });
+  }
+
+  function running({ progress }) {
+    timer = setTimeout(() => node.isConnected && refresh(), POLL_MILLISECONDS);
+    return [
+      muted("Going through every image. You can leave this page and come back."),
+      html("progress", { value: progress, "aria-label": "Progress" }),
+    ];
+  }
+
+  refresh();
+  return [html("h1", {}, "Review"), node];
+}
+
+function finished({ state, mislabels, duplicates, more }, refresh) {
+  const start = (text) => html("div", { class: "actions" }, button(text, () => refresh("POST"), "primary"));
+  if (state === "not started") {
+    return [muted("Look through the index for likely mislabels and duplicates."), start("Start a review")];
+  }
+  const shown = (image) => tile(image, () => openImage(image, refresh), { named: true });
+  const outcome = html("div");
+  const action = (text, work, look) =>
+    button(text, () => load(outcome, () => work().then(() => refresh())), look);
+
+  const suspect = ({ image, score, alternative, alternative_score }) => {
+    const finding = [
+      "Looks like ",
+      html("b", {}, alternative),
+      ` (${percent(alternative_score)}). Its own label gets ${percent(score)}.`,
+    ];
+    const choices = [
+      action("Relabel", () => relabel(image, alternative), "primary"),
+      action("Keep label", () => relabel(image, image.label)),
+    ];
+    const advice = [html("p", {}, finding), html("div", { class: "actions" }, choices)];
+    return html("article", { class: "card beside" }, shown(image), html("div", { class: "stack" }, advice));
+  };
+
+  const pair = ({ earlier, later }) => {
+    const side = (image, text) =>
+      html("div", { class: "stack spread" }, shown(image), action(text, () => remove(image), "danger"));
+    return html("article", { class: "card pair" }, side(earlier, "Remove earlier"), side(later, "Remove later"));
+  };
+
+  const section = (title, cards) => [
+    html("h2", {}, `${title} (${cards.length})`),
+    cards.length ? html("div", { class: "findings" }, cards) : muted("None to review."),
+  ];
+  return [
+    state === "failed" && notice("bad", "The review stopped early. The server's log says why."),
+    more && notice("plain", "More will appear as you deal with these."),
+    start("Review again"),
+    outcome,
+    section("Likely mislabels", mislabels.map(suspect)),
+    section("Duplicates", duplicates.map(pair)),
+  ];
+}

@@ -1,0 +1,116 @@
+"""Read records, thumbnails and labels."""
+
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
+
+from leafindex.records import MAX_NAME_LENGTH, Name
+from leafindex.server.bodies import Image, Images, LabelCount, Labels, Status
+from leafindex.server.caller import Calling
+from leafindex.server.parameters import Filtered, Strict
+from leafindex.server.service import Serving
+from leafindex.server.settings import MAX_PAGE, MAX_TOP
+
+router = APIRouter(tags=["Browse"])
+
+Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
+Position = Annotated[int, Field(ge=0, lt=1 << 32)]
+Words = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
+
+
+class ImageOptions(Filtered):
+    label: Words | None = None
+    """Short for `where=label=…`. Empty for images that have none."""
+    id: list[Name] = Field([], max_length=MAX_TOP)
+    """Only these, such as a prediction's examples."""
+    mine: bool = False
+    """Only what this key contributed."""
+    limit: Limit = 100
+    before: Position | None = None
+    """The `next` of the page before."""
+
+
+class LabelOptions(Strict):
+    contains: Words = ""
+    """Only labels with this text in them, whatever its case."""
+    limit: Limit = MAX_PAGE
+    offset: Position = 0
+
+
+@router.get("/images", response_model_exclude_unset=True)
+def list_images(
+    options: Annotated[ImageOptions, Query()], caller: Calling, service: Serving
+) -> Images:
+    """Newest first."""
+    catalogue = service.engine.catalogue()
+    by_label = [] if options.label is None else [f"label={options.label}"]
+    allowed = catalogue.matching(caller.filter([*options.where, *by_label]))
+    if options.mine:
+        own = {"owner": caller.name} if caller.name else {"source": "upload"}
+        allowed = allowed & catalogue.matching(own)
+    ordinals = np.flatnonzero(allowed)
+    if options.id:
+        named = [at for id in options.id if (at := catalogue.find(id)) is not None]
+        ordinals = ordinals[np.isin(ordinals, named)]
+    left = ordinals if options.before is None else ordinals[ordinals < options.before]
+    page = left[::-1][: options.limit]
+    return Images(
+        images=[caller.view(record, Image) for record in catalogue.records(page)],
+        total=len(ordinals),
+        next=int(page[-1]) if len(page) < len(left) else None,
+    )
+
+
+# `path`, because an external id may hold slashes. This route must therefore come first.
+@router.get(
+    "/images/{id:path}/thumbnail",
+    response_class=Response,
+    responses={200: {"content": {"image/jpeg": {}}}},
+)
+def thumbnail(id: str, _: Calling, service: Serving) -> Response:
+    """At most 320 pixels a side, made from the pixels alone."""
+    headers = {"Cache-Control": "private, max-age=300"}
+    return Response(service.index.thumbnail(id), media_type="image/jpeg", headers=headers)
+
+
+@router.get("/images/{id:path}", response_model_exclude_unset=True)
+def get_image(id: str, caller: Calling, service: Serving) -> Image:
+    """By id or external id, as wherever an id is asked for."""
+    return caller.view(service.index.get(id), Image)
+
+
+@router.get("/labels")
+def list_labels(
+    options: Annotated[LabelOptions, Query()], caller: Calling, service: Serving
+) -> Labels:
+    """In alphabetical order, each with its first image."""
+    catalogue, wanted = service.engine.catalogue(), options.contains.casefold()
+    codes, firsts, counts = np.unique(
+        catalogue.codes("label"), return_index=True, return_counts=True
+    )
+    names = catalogue.values("label")
+    found = sorted(
+        (name.casefold(), name, int(count), int(first))
+        for code, first, count in zip(codes, firsts, counts, strict=True)
+        if (name := names[code]) and wanted in name.casefold()
+    )
+    page = [
+        LabelCount(label=name, images=count, thumbnail=caller.link(catalogue.id_of(first)))
+        for _, name, count, first in found[options.offset :][: options.limit]
+    ]
+    return Labels(labels=page, total=len(found))
+
+
+@router.get("/status")
+def status(caller: Calling, service: Serving) -> Status:
+    """The caller's role, and the size of the index."""
+    info = service.index.info()
+    return Status(
+        name=caller.name,
+        role=caller.role,
+        images=info.images,
+        labels=info.labels,
+        channels=info.channels,
+    )
