@@ -13,6 +13,7 @@ _Result = TypeVar("_Result")
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_ROWS_PER_BLOCK = 16  # their products stay in the first cache while the matrix streams past
 
 
 def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -33,16 +34,27 @@ popcount: Callable[[Any], int] = intrinsic(_popcount)
 
 @kernel
 def multiply(rows: NDArray[np.float32], matrix: NDArray[np.float32]) -> NDArray[np.float32]:
-    """`rows @ matrix` on one thread. BLAS would leave its own threads spinning against the networks'."""
+    """`rows @ matrix`, where no row's result depends on the others, to the last bit.
+
+    BLAS rounds differently for different batches, and leaves threads spinning against the networks'.
+    """
     product = np.zeros((len(rows), matrix.shape[1]), np.float32)
     whole = len(matrix) - len(matrix) % 4
-    for i in range(len(rows)):
-        out, row = product[i], rows[i]
+    for first in range(0, len(rows), _ROWS_PER_BLOCK):
+        block = range(first, min(first + _ROWS_PER_BLOCK, len(rows)))
         for k in range(0, whole, 4):
-            a, b, c, d = row[k], row[k + 1], row[k + 2], row[k + 3]
             e, f, g, h = matrix[k], matrix[k + 1], matrix[k + 2], matrix[k + 3]
-            for j in range(len(out)):
-                out[j] += a * e[j] + b * f[j] + c * g[j] + d * h[j]
+            for i in block:
+                out, a, b, c, d = (
+                    product[i],
+                    rows[i, k],
+                    rows[i, k + 1],
+                    rows[i, k + 2],
+                    rows[i, k + 3],
+                )
+                for j in range(len(out)):
+                    out[j] += a * e[j] + b * f[j] + c * g[j] + d * h[j]
         for k in range(whole, len(matrix)):
-            out += row[k] * matrix[k]
+            for i in block:
+                product[i] += rows[i, k] * matrix[k]
     return product

@@ -94,6 +94,9 @@ def retrieval(
             metavar="FIELD", help="Join one image for each value of this field into a pattern."
         ),
     ] = None,
+    untaught: Annotated[
+        bool, typer.Option("--untaught", help="Rank as an index with no labels would.")
+    ] = False,
     report: Report = None,
     vectors: Vectors = None,
     where: Filters = None,
@@ -108,7 +111,12 @@ def retrieval(
     with Results(as_json, output) as results, leafindex.open(index) as opened:
         with progress_bar("Evaluating", lambda: None if joint or where else len(opened)) as advance:
             found = evaluate_retrieval(
-                opened, joint=joint, where=parse_filters(where), vectors=vectors, advance=advance
+                opened,
+                joint=joint,
+                untaught=untaught,
+                where=parse_filters(where),
+                vectors=vectors,
+                advance=advance,
             )
         for row in found.summary():
             results.add(row)

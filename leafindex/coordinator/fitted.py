@@ -1,5 +1,6 @@
 """A fit: everything that a collection's labels have taught, as one immutable blob."""
 
+import uuid
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -7,10 +8,13 @@ import numpy as np
 import safetensors.numpy
 from pydantic import TypeAdapter
 
+from leafindex.blobs.protocol import Blobs
 from leafindex.coordinator.gallery import Evidence
 from leafindex.coordinator.judge import Judge
 from leafindex.describe.profile import Profile
 from leafindex.match.metric import Metric, Projection
+from leafindex.store.sealed import read_sealed
+from leafindex.store.state import State
 
 _JUDGES = TypeAdapter(tuple[Judge, ...])
 
@@ -39,11 +43,14 @@ class Fit:
             if array is not None
         }
         judges = np.frombuffer(_JUDGES.dump_json(self.judges), np.uint8)
-        return safetensors.numpy.save({**arrays, "judges": judges})
+        # Two equal fits must not share a name, or deleting the old one would take the new.
+        return safetensors.numpy.save({**arrays, "judges": judges}, {"nonce": uuid.uuid4().hex})
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        arrays = safetensors.numpy.load(data)
+    def load(cls, blobs: Blobs, state: State) -> Self:
+        if state.fit is None:
+            return cls()
+        arrays = safetensors.numpy.load(read_sealed(blobs, state.fit))
         judges = _JUDGES.validate_json(arrays.pop("judges").tobytes())
         metric = {
             key: Projection(*(arrays.get(f"{part}:{key}") for part in ("mean", "taught", "sketch")))

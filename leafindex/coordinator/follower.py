@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from leafindex.coordinator.fitted import Fit
 from leafindex.coordinator.gallery import Gallery
+from leafindex.coordinator.vote import Ballot
 from leafindex.describe.profile import Profile, parse_profile
 from leafindex.lazy import lazy
 from leafindex.match.batch import Rows
@@ -17,7 +18,6 @@ from leafindex.match.hash_table import HashTable, LocalSearch
 from leafindex.match.loaders import BucketSource, ShardSource, read_features
 from leafindex.match.neighbours import NeighbourSearch
 from leafindex.store.catalogue import Catalogue, Where
-from leafindex.store.sealed import read_sealed
 from leafindex.store.store import Store
 
 
@@ -35,6 +35,19 @@ class Snapshot:
 
     def voters(self, where: Where | None = None) -> NDArray[np.bool_]:
         return self._labelled & self.catalogue.matching(where) if where else self._labelled
+
+    def ballot(self, ordinals: NDArray[np.int64], allowed: NDArray[np.bool_]) -> Ballot:
+        labels, plants = (self.catalogue.codes(name, ordinals) for name in ("label", "plant"))
+        sizes = (
+            self._label_sizes
+            if allowed is self._labelled
+            else np.bincount(self.catalogue.codes("label")[allowed])
+        )
+        return Ballot(labels, plants, sizes[labels])
+
+    @lazy
+    def _label_sizes(self) -> NDArray[np.int64]:
+        return np.bincount(self.catalogue.codes("label"))
 
     @lazy
     def _labelled(self) -> NDArray[np.bool_]:
@@ -76,10 +89,8 @@ class Follower:
             profile = before.profile
         else:
             before, profile = None, parse_profile(state.generation.profile, catalogue.blobs.uri)
-        if before and before.catalogue.state.fit == state.fit:
-            fit = before.fit
-        else:
-            fit = Fit.from_bytes(read_sealed(catalogue.blobs, state.fit)) if state.fit else Fit()
+        kept = before.fit if before and before.catalogue.state.fit == state.fit else None
+        fit = kept or Fit.load(catalogue.blobs, state)
         shards = self._backends.shards.at(state, profile, fit.metric)
         local = self._local_search(catalogue, profile, before)
         return Snapshot(catalogue, Gallery(profile, fit.metric, shards, local), fit)

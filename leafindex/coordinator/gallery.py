@@ -1,6 +1,6 @@
 """Gather evidence: one global shortlist a space, then every candidate scored in every space."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Self
@@ -31,6 +31,8 @@ class Evidence:
     ordinals: NDArray[np.int64]
     distances: NDArray[np.float32]
     """(spaces, candidates); NaN where a candidate lacks a space."""
+    alike: NDArray[np.bool_]
+    """By candidate: it has just the spaces that the query has, as two scans or two photographs do."""
     missing: tuple[str, ...] = ()
     """Parts of the index that did not answer."""
 
@@ -47,7 +49,11 @@ class Evidence:
         rows, columns = held.any(axis=1), held.any(axis=0)
         spaces = tuple(compress(self.spaces, rows))
         return type(self)(
-            spaces, self.ordinals[columns], self.distances[rows][:, columns], self.missing
+            spaces,
+            self.ordinals[columns],
+            self.distances[rows][:, columns],
+            self.alike[columns],
+            self.missing,
         )
 
 
@@ -59,8 +65,13 @@ class Gallery:
     local: LocalSearch | None
 
     def gather(
-        self, descriptors: Descriptors, allowed: NDArray[np.bool_], depth: int = SHORTLIST
+        self,
+        descriptors: Descriptors,
+        allowed: NDArray[np.bool_],
+        depth: int = SHORTLIST,
+        asked: Sequence[Space] = (),
     ) -> Evidence:
+        """`asked` are the spaces that were tried on the query, including those that sat out."""
         query = dict(prepare_query(descriptors, self.profile.spaces, self.metric))
         spaces = tuple(space for space in self.profile.spaces if space.key in query)
         missing: dict[str, None] = {}
@@ -80,13 +91,25 @@ class Gallery:
             counts = np.zeros(len(ordinals), np.int64)
             counts[ordinals.searchsorted(found)] = inliers
             distances[LOCAL] = inlier_distance(counts)
-        for position, scores in enumerate(self.shards.score(query, ordinals)):
+        lacking = [
+            one.key for one in asked if one.key not in descriptors and one.metric != "matches"
+        ]
+        distances |= {key: np.full(len(ordinals), np.nan, np.float32) for key in lacking}
+        for position, scores in enumerate(
+            self.shards.score(query | dict.fromkeys(lacking), ordinals)
+        ):
             if scores is None:
                 missing[f"shard {position}"] = None
             for key, row in (scores or {}).items():
                 np.fmin(distances[key], row, out=distances[key])
-        table = np.array(list(distances.values()), np.float32).reshape(len(spaces), len(ordinals))
-        evidence = Evidence(spaces, ordinals, table, tuple(missing)).within(distances)
+        table = np.array(list(distances.values()), np.float32).reshape(
+            len(distances), len(ordinals)
+        )
+        gaps = np.isnan(table)
+        alike = ~gaps[: len(spaces)].any(axis=0) & gaps[len(spaces) :].all(axis=0)
+        evidence = Evidence(spaces, ordinals, table[: len(spaces)], alike, tuple(missing)).within(
+            distances
+        )
         if missing and not len(evidence.ordinals):
             raise UnavailableError(f"no answer from: {', '.join(missing)}")
         return evidence

@@ -68,21 +68,20 @@ def hear(
     allowed: NDArray[np.bool_],
     stages: Sequence[Sequence[Channel]],
 ) -> Hearing | None:
-    catalogue, hearing = snapshot.catalogue, None
+    hearing = None
     heard: set[str] = set()
     for stage in stages:
         descriptors = subject.descriptors(stage)
         if descriptors.keys() == heard:
             continue
         heard = set(descriptors)
-        evidence = snapshot.gallery.gather(descriptors, allowed)
+        asked = [space for channel in stage for space in channel.spaces()]
+        evidence = snapshot.gallery.gather(descriptors, allowed, asked=asked)
         if not len(evidence.ordinals):
             continue
         judge = snapshot.fit.judge(evidence, snapshot.profile)
-        labels, plants = (catalogue.codes(name, evidence.ordinals) for name in ("label", "plant"))
-        hearing = Hearing(
-            evidence, judge, judge.verdict(evidence, labels, plants, snapshot.profile)
-        )
+        ballot = snapshot.ballot(evidence.ordinals, allowed)
+        hearing = Hearing(evidence, judge, judge.verdict(evidence, ballot, snapshot.profile))
         if (
             judge.stop_at
             and hearing.verdict.familiar

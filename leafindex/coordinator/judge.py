@@ -10,11 +10,12 @@ from pydantic import BaseModel, ConfigDict
 
 from leafindex.coordinator.fusion import relative_distances
 from leafindex.coordinator.gallery import Evidence
-from leafindex.coordinator.vote import Tally, count_vote, weighted_vote
+from leafindex.coordinator.vote import Ballot, Tally, count_vote, weighted_vote
 from leafindex.describe.channel import Space
 from leafindex.describe.profile import Profile
 
 UNTAUGHT_SHARPNESS = 16.0
+_AMPLE_IMAGES = 32
 _PRIOR_ODDS_KNOWN = 19  # most queries are of plants that the index has
 
 
@@ -60,6 +61,8 @@ class Judge(BaseModel):
 
     weights: dict[str, float]
     """Log votes lost for each unit of relative distance, by space key."""
+    handicaps: tuple[float, float] = (0, 0)
+    """Log votes lost for each unit of `advantages`."""
     usual: dict[str, float] = {}
     """By space key, the median distance from a new plant to its own label's best image."""
     known: Odds | None = None
@@ -91,16 +94,16 @@ class Judge(BaseModel):
     def verdict(
         self,
         evidence: Evidence,
-        labels: NDArray[np.int32],
-        plants: NDArray[np.int32],
+        ballot: Ballot,
         profile: Profile,
     ) -> Verdict:
-        """`labels` and `plants` are the candidates' codes. There must be a candidate."""
-        scores = self.scores(evidence)
+        """There must be a candidate."""
+        scores = self.scores(evidence) - np.array(self.handicaps) @ advantages(evidence, ballot)
+        labels = ballot.labels
         if profile.vote == "count":
             tally = count_vote(scores, labels, profile.voters)
         else:
-            tally = weighted_vote(scores, labels, plants, profile.voters)
+            tally = weighted_vote(scores, ballot, profile.voters)
         order = np.argsort(-scores, kind="stable")
         strangeness = 1.0
         if self.usual:
@@ -110,6 +113,15 @@ class Judge(BaseModel):
             strangeness = float(np.average(np.nan_to_num(ratios), weights=weights))
         known = self.known.log_odds(strangeness, tally.shares[0]) if self.known else None
         return Verdict(tally, strangeness, known, evidence.ordinals[order])
+
+
+def advantages(evidence: Evidence, ballot: Ballot) -> NDArray[np.float64]:
+    """(2, candidates): what makes an image close to a query whatever its label.
+
+    One is being taken in the same way. The other is having many images under its label, since the
+    best of many is closer than the best of few.
+    """
+    return np.stack([evidence.alike, np.log(np.minimum(ballot.label_sizes, _AMPLE_IMAGES))])
 
 
 def logit(probability: float) -> float:

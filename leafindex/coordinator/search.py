@@ -13,7 +13,7 @@ from leafindex.describe.channel import Descriptors
 from leafindex.describe.local.channel import LOCAL
 from leafindex.match.verify import inlier_distance
 
-_DUPLICATE_SHARE = 0.25  # of the query's features, verified
+_DUPLICATE_SHARE = 0.4  # of the query's features; leaves of one plant seldom share half of that
 _DUPLICATE_LEAST = 40
 
 

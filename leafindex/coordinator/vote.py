@@ -12,6 +12,15 @@ _DOUBT = 1e-3  # so that one poor picture cannot veto a label
 
 
 @dataclass(frozen=True)
+class Ballot:
+    """By candidate: the codes of its label and its plant, and how many images its label has."""
+
+    labels: NDArray[np.int32]
+    plants: NDArray[np.int32]
+    label_sizes: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
 class Tally:
     labels: NDArray[np.int32]
     """Best first."""
@@ -50,13 +59,13 @@ def vote_strengths(
     return strengths
 
 
-def weighted_vote(
-    scores: NDArray[np.float64], labels: NDArray[np.int32], plants: NDArray[np.int32], voters: int
-) -> Tally:
+def weighted_vote(scores: NDArray[np.float64], ballot: Ballot, voters: int) -> Tally:
     """Each of the top voters gives its label exp(score), times its strength."""
     order = np.argsort(-scores, kind="stable")
-    votes = np.exp(scores - scores.max()) * vote_strengths(order, labels, plants, voters)
-    return _tally(labels[order], votes[order])
+    votes = np.exp(scores - scores.max()) * vote_strengths(
+        order, ballot.labels, ballot.plants, voters
+    )
+    return _tally(ballot.labels[order], votes[order])
 
 
 def count_vote(scores: NDArray[np.float64], labels: NDArray[np.int32], voters: int) -> Tally:

@@ -47,6 +47,8 @@ class Profile(BaseModel):
     @field_validator("channels", mode="before")
     @classmethod
     def _build_channels(cls, tables: Any) -> Any:
+        if not isinstance(tables, list | tuple):
+            raise ValueError("write one [[channels]] table for each channel")
         return [_channel(dict(table)) if isinstance(table, dict) else table for table in tables]
 
     @field_serializer("channels")

@@ -43,11 +43,13 @@ def evaluate_retrieval(
     index: Index,
     *,
     joint: str | None = None,
+    untaught: bool = False,
     where: Where | None = None,
     vectors: Path | None = None,
     advance: Callable[[int], None] = lambda _: None,
 ) -> RetrievalReport:
-    return rank_all(_population(index, where, vectors)[0], where, joint, advance)
+    """With `untaught`, labels only mark the answers, as unsupervised retrieval requires."""
+    return rank_all(_population(index, where, vectors)[0], where, joint, untaught, advance)
 
 
 def _population(

@@ -59,7 +59,11 @@ class RetrievalReport:
 
 
 def rank_all(
-    population: Population, where: Where | None, joint: str | None, advance: Callable[[int], None]
+    population: Population,
+    where: Where | None,
+    joint: str | None,
+    untaught: bool,
+    advance: Callable[[int], None],
 ) -> RetrievalReport:
     catalogue, report = population.snapshot.catalogue, RetrievalReport()
     chosen, plants = population.snapshot.voters(where), groups_of(catalogue.codes("plant"))
@@ -71,7 +75,12 @@ def rank_all(
     leads, labels = np.zeros_like(chosen), catalogue.codes("label")[patterns[:, 0]]
     leads[patterns[:, 0]] = True
     row_of = {int(pattern[0]): row for row, pattern in enumerate(patterns)}
-    for snapshot, ordinals in population.folds(leads, groups, new_judges=True):
+    folds = (
+        [(population.untaught(), np.flatnonzero(leads))]
+        if untaught
+        else population.folds(leads, groups, new_judges=True)
+    )
+    for snapshot, ordinals in folds:
         rows = [row_of[ordinal] for ordinal in ordinals.tolist()]
         described = (found for _, found in population.descriptors(patterns[rows].ravel()))
         for row in rows:
@@ -127,7 +136,9 @@ def _gather(
         rows = np.array([spaces.index(space) for space in evidence.spaces], np.int64)
         distances[np.ix_(rows, evidence.ordinals)] = evidence.distances
         total += distances[:, members]
-    return Evidence(spaces, patterns[:, 0], total).within({space.key for space in spaces})
+    return Evidence(spaces, patterns[:, 0], total, ~np.isnan(total).any(axis=0)).within(
+        {space.key for space in spaces}
+    )
 
 
 def _by_method(snapshot: Snapshot, evidence: Evidence) -> list[tuple[str, Evidence]]:

@@ -26,6 +26,8 @@ class Trial:
     image: int
     """Its position in the sample, which the evidence's ordinals are too."""
     evidence: Evidence
+    label_sizes: NDArray[np.int64]
+    """By label, how many images it was asked against."""
     known: bool
     """False when its whole label was kept out, to show what a plant that the index lacks looks like."""
 
@@ -56,9 +58,10 @@ def held_out_trials(
 
             def ask(image: int, gallery: Gallery = gallery) -> Trial:
                 allowed = labelled & (groups != groups[image])
-                return Trial(
-                    image, gallery.gather(sample.descriptors[image], allowed, _DEPTH), known
+                evidence = gallery.gather(
+                    sample.descriptors[image], allowed, _DEPTH, profile.spaces
                 )
+                return Trial(image, evidence, np.bincount(sample.labels[allowed]), known)
 
             with ThreadPoolExecutor(threads) as pool:
                 yield from pool.map(ask, askers[fold_of[askers] == fold].tolist())

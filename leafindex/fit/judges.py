@@ -11,8 +11,8 @@ from scipy.special import expit
 
 from leafindex.coordinator.fusion import relative_distances
 from leafindex.coordinator.gallery import Evidence
-from leafindex.coordinator.judge import Judge, Odds, Verdict, logit
-from leafindex.coordinator.vote import vote_strengths
+from leafindex.coordinator.judge import Judge, Odds, Verdict, advantages, logit
+from leafindex.coordinator.vote import Ballot, vote_strengths
 from leafindex.describe.profile import Profile
 from leafindex.fit.held_out import Trial
 from leafindex.fit.sample import Sample, groups_of
@@ -20,7 +20,8 @@ from leafindex.fit.sample import Sample, groups_of
 _LEAST_TRIALS = 12
 _TRIALS_OF_ITS_OWN = 50  # fewer, and a set of spaces borrows the trials that had more of them
 _PULL_TO_DEFAULT = 0.02  # per squared unit of weight, against the log likelihood of all trials
-_LEAST_STOP = 0.8
+_MOST_SIZE_HANDICAP = 1.0  # at 1, a label's vote is a mean over its images rather than a sum
+_LEAST_STOP = 0.9  # errors come plant by plant, so trials show fewer of them than new plants will
 _ERRORS_A_STOP_MAY_ADD = 0.002
 
 
@@ -60,13 +61,14 @@ class Bench:
         if len(known) < _LEAST_TRIALS:
             return None
         keys = [space.key for space in known[0].evidence.spaces]
-        weights = self._weights(known)
+        *weights, alike, size = self._weights(known).tolist()
         own = np.array(
             [np.fmin.reduce(one.evidence.distances[:, self._hits(one)], axis=1) for one in known]
         )
         usual = np.nanmedian(np.where(np.isnan(own).all(axis=0), 1, own), axis=0).clip(1e-6)
         judge = Judge(
-            weights=dict(zip(keys, weights.tolist(), strict=True)),
+            weights=dict(zip(keys, weights, strict=True)),
+            handicaps=(alike, size),
             usual=dict(zip(keys, usual.tolist(), strict=True)),
         )
         verdicts = [self._verdict(judge, trial) for trial in trials]
@@ -88,15 +90,17 @@ class Bench:
         return judge.model_copy(update=odds)
 
     def _weights(self, trials: Sequence[Trial]) -> NDArray[np.float64]:
-        """Those under which the true labels' share of the vote is most likely."""
+        """The spaces' weights and the two handicaps under which the true labels are most likely."""
         sizes = np.array([len(trial.evidence.ordinals) for trial in trials])
         starts = sizes.cumsum() - sizes
-        relative = np.hstack([relative_distances(trial.evidence.distances) for trial in trials])
+        relative = np.hstack([self._costs(trial) for trial in trials])
         hits = np.concatenate([self._hits(trial) for trial in trials])
         # A plant with many images is still one case.
         plants = groups_of(self.sample.plants)[[trial.image for trial in trials]]
         importance = 1 / np.sqrt(np.bincount(plants)[plants])
-        weights = default = Judge.untaught(trials[0].evidence.spaces).weights_of(trials[0].evidence)
+        default = np.array([*Judge.untaught(trials[0].evidence.spaces).weights.values(), 0, 0])
+        bounds = [(0, None)] * (len(default) - 1) + [(0, _MOST_SIZE_HANDICAP)]
+        weights = default
 
         def loss(
             weights: NDArray[np.float64], strengths: NDArray[np.float64]
@@ -112,14 +116,15 @@ class Bench:
             return float(value), np.einsum("sc,c->s", relative, slopes) + 2 * pull
 
         for _ in range(2):  # who votes depends on the weights, though only a little
-            parts = zip(trials, np.split(weights @ relative, starts[1:]), strict=True)
+            parts = zip(
+                map(self._ballot, trials), np.split(weights @ relative, starts[1:]), strict=True
+            )
             strengths = np.concatenate(
                 [
-                    vote_strengths(part.argsort(), *self._codes(trial), self.profile.voters)
-                    for trial, part in parts
+                    vote_strengths(part.argsort(), one.labels, one.plants, self.profile.voters)
+                    for one, part in parts
                 ]
             )
-            bounds = [(0, None)] * len(weights)
             weights = minimize(loss, weights, (strengths,), jac=True, bounds=bounds, tol=1e-5).x
         return weights
 
@@ -149,16 +154,23 @@ class Bench:
                 }
                 waiting = [trial for trial in waiting if id(trial) not in stopped]
 
-    def _codes(self, trial: Trial) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        return self.sample.labels[trial.evidence.ordinals], self.sample.plants[
-            trial.evidence.ordinals
-        ]
+    def _ballot(self, trial: Trial) -> Ballot:
+        labels = self.sample.labels[trial.evidence.ordinals]
+        return Ballot(
+            labels, self.sample.plants[trial.evidence.ordinals], trial.label_sizes[labels]
+        )
+
+    def _costs(self, trial: Trial) -> NDArray[np.float64]:
+        evidence = trial.evidence
+        return np.vstack(
+            [relative_distances(evidence.distances), advantages(evidence, self._ballot(trial))]
+        )
 
     def _hits(self, trial: Trial) -> NDArray[np.bool_]:
-        return np.asarray(self._codes(trial)[0] == self.sample.labels[trial.image])
+        return np.asarray(self._ballot(trial).labels == self.sample.labels[trial.image])
 
     def _verdict(self, judge: Judge, trial: Trial) -> Verdict:
-        return judge.verdict(trial.evidence, *self._codes(trial), self.profile)
+        return judge.verdict(trial.evidence, self._ballot(trial), self.profile)
 
     def _is_right(self, verdict: Verdict, trial: Trial) -> int:
         return int(verdict.tally.labels[0] == self.sample.labels[trial.image])

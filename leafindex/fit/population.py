@@ -1,7 +1,7 @@
 """The index as it would be had some of its images taught it nothing: for honest self-tests."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -47,11 +47,24 @@ class Population:
 
     def taught_by(self, teachers: NDArray[np.bool_], *, new_judges: bool = True) -> Snapshot:
         """Every image stays in the gallery; only `teachers` shape the fit."""
-        catalogue, spaces = self.snapshot.catalogue, self.profile.vector_spaces
+        catalogue = self.snapshot.catalogue
         sample = Sample.draw(catalogue, teachers, lambda chosen: dict(self.descriptors(chosen)))
         fit = make_fit(sample, self.profile, catalogue.count, self.threads, judges=new_judges)
         if not new_judges:
             fit = Fit(fit.metric, self.snapshot.fit.judges)
+        return self._under(fit)
+
+    def untaught(self) -> Snapshot:
+        """As it would be if no image had a label."""
+        catalogue = self.snapshot.catalogue
+        sample = Sample.draw(
+            catalogue, catalogue.alive, lambda chosen: dict(self.descriptors(chosen))
+        )
+        blind = replace(sample, labels=np.zeros_like(sample.labels))
+        return self._under(make_fit(blind, self.profile, catalogue.count, self.threads))
+
+    def _under(self, fit: Fit) -> Snapshot:
+        catalogue, spaces = self.snapshot.catalogue, self.profile.vector_spaces
         ordinals = catalogue.live_ordinals()
         chunks = np.split(ordinals, np.arange(_CHUNK, len(ordinals), _CHUNK))
         vectors = [

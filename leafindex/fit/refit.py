@@ -9,6 +9,7 @@ from leafindex.fit.discriminant import LEAST_IMAGES, Teacher
 from leafindex.fit.sample import Sample
 from leafindex.match.batch import stored_descriptors
 from leafindex.store.catalogue import Catalogue
+from leafindex.store.compaction import sweep
 from leafindex.store.sealed import write_sealed
 from leafindex.store.state import Commit
 from leafindex.store.store import Store
@@ -51,3 +52,4 @@ def refit(store: Store, threads: int) -> None:
     fit = make_fit(sample, profile, catalogue.count, threads)
     key = write_sealed(store.blobs, "fits", ".safetensors", fit.to_bytes())
     store.commit(lambda now: Commit(fit=key) if now.state.generation == generation else None)
+    sweep(store)  # or old fits would pile up in an index that is never compacted

@@ -5,6 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import grid_sample
 
+from leafindex.describe.networks.batching import Coalesced
 from leafindex.describe.networks.modules import build
 from leafindex.describe.networks.spec import NetworkSpec
 from leafindex.errors import ModelError
@@ -18,10 +19,14 @@ class TorchNetwork:
         if device == "cuda" and not torch.cuda.is_available():
             raise ModelError("the device is set to cuda, but torch finds no GPU")
         self._device = device
+        self._coalesced = Coalesced(self._embed)
         self._module = build(spec).to(device, torch.half if device == "cuda" else torch.float)
 
-    @torch.inference_mode()
     def embed(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
+        return self._coalesced(images)
+
+    @torch.inference_mode()
+    def _embed(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
         return np.asarray(self._module(torch.tensor(images, device=self._device)).cpu().numpy())
 
     @torch.inference_mode()
