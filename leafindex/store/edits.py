@@ -33,6 +33,11 @@ class WrittenSegment:
     written: float = field(default_factory=time.time)
 
 
+def refuse_if_stale(written: float) -> None:
+    if time.time() - written > UNCOMMITTED_SECONDS:
+        raise StaleSegmentError("the write was paused for too long: run the command again")
+
+
 def original_key(id: str) -> str:
     return f"originals/{id}"
 
@@ -43,6 +48,7 @@ def add_images(
     seen_again: Sequence[Record] = (),
     *,
     overwrite: bool = False,
+    finished: Mapping[str, int] | None = None,
 ) -> list[tuple[Outcome, Record]]:
     """Commit new images, and new sightings of known ones. One result for each record, in order."""
     results: list[tuple[Outcome, Record]] = []
@@ -54,8 +60,7 @@ def add_images(
         for segment in written:
             if segment.generation != catalogue.state.generation.name:
                 raise StaleSegmentError("the index was reindexed meanwhile: run the command again")
-            if time.time() - segment.written > UNCOMMITTED_SECONDS:
-                raise StaleSegmentError("the write was paused for too long: run the command again")
+            refuse_if_stale(segment.written)
             ordinals = []
             for record in segment.records:
                 results.append(batch.merge(record) or batch.add(record))
@@ -65,7 +70,11 @@ def add_images(
         segments = [part for part in segments if part.runs] + record_segments(
             catalogue, batch.changed
         )
-        return Commit(segments=tuple(segments)) if segments else None
+        return (
+            Commit(segments=tuple(segments), finished=dict(finished or {}))
+            if segments or finished
+            else None
+        )
 
     store.commit(plan)
     return results

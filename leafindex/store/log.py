@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from leafindex.blobs.protocol import Blobs
 from leafindex.errors import NotFoundError, StoreError
+from leafindex.store.sealed import damaged
 from leafindex.store.state import FORMAT_VERSION, Commit, State
 
 CHECKPOINT_EVERY = 1000
@@ -39,13 +40,22 @@ class Log:
         if self._read(commit_key(state.commit + 2), Commit):
             newer = self.follow(state)
             if newer is state:
-                raise StoreError(self._damaged(commit_key(state.commit + 1), "is missing"))
+                raise damaged(self._blobs, commit_key(state.commit + 1), "is missing")
             return newer
         return state
 
     def follow(self, state: State) -> State:
         """Apply every commit after `state`. Returns `state` itself when there is none."""
         while commit := self._read(commit_key(state.commit + 1), Commit):
+            state = state.after(commit)
+        return state
+
+    def replay(self, last: int) -> State:
+        """The state at a commit, from the first one on, trusting no checkpoint."""
+        state = self.origin()
+        for number in range(1, last + 1):
+            if (commit := self._read(commit_key(number), Commit)) is None:
+                raise damaged(self._blobs, commit_key(number), "is missing")
             state = state.after(commit)
         return state
 
@@ -66,7 +76,7 @@ class Log:
             return None
         body, _, checksum = data.rstrip(b"\n").rpartition(b"\n")
         if checksum != _checksum(body):
-            raise StoreError(self._damaged(key, "fails its checksum"))
+            raise damaged(self._blobs, key, "fails its checksum")
         document = json.loads(body)
         if document["format_version"] > FORMAT_VERSION:
             raise StoreError(
@@ -74,9 +84,6 @@ class Log:
                 f"leafindex reads up to {FORMAT_VERSION}: upgrade leafindex"
             )
         return kind.model_validate(document)
-
-    def _damaged(self, key: str, problem: str) -> str:
-        return f"{self._blobs.uri}/{key} {problem}: restore it from a backup"
 
 
 def _encode(document: Commit | State) -> bytes:

@@ -73,10 +73,12 @@ class Commit(_Frozen):
     removed: dict[str, int] = {}
     """Tombstones: id to ordinal."""
     restored: tuple[str, ...] = ()
+    swept: tuple[str, ...] = ()
+    """Retired keys that have been deleted."""
     aliases: str | None = None
     """Key of the whole table from old label names to new."""
-    finished: tuple[str, ...] = ()
-    """Digests of archives that are wholly ingested, and need not be opened again."""
+    finished: dict[str, int] = {}
+    """Archives that need not be opened again: digest to number of images."""
     fit: str | None = None
 
 
@@ -86,13 +88,14 @@ class State(_Frozen):
     generation: Generation
     epoch: int = 0
     """The last commit that rewrote `segments`. Within an epoch they only grow at the end."""
-    epoch_time: float = 0
     segments: tuple[Segment, ...] = ()
     next_ordinal: int = 0
     removed: dict[str, int] = {}
     fit: str | None = None
     aliases: str | None = None
-    finished: frozenset[str] = frozenset()
+    finished: dict[str, int] = {}
+    retired: dict[str, float] = {}
+    """Replaced segments and fits that still await deletion, and when each was replaced."""
     changes_since_fit: int = 0
     """Records added, changed, removed or restored."""
 
@@ -104,7 +107,7 @@ class State(_Frozen):
         }
         if commit.replaces or commit.generation:
             changes["segments"] = commit.segments + self.segments[commit.replaces :]
-            changes |= {"epoch": self.commit + 1, "epoch_time": commit.time}
+            changes |= {"epoch": self.commit + 1}
         else:
             rows = (
                 sum(part.rows for part in commit.segments)
@@ -116,10 +119,15 @@ class State(_Frozen):
             changes |= {"generation": commit.generation, "fit": None}
         if commit.fit:
             changes |= {"fit": commit.fit, "changes_since_fit": 0}
+        if "epoch" in changes or commit.fit or commit.swept:
+            kept = {changes.get("fit", self.fit), *(part.key for part in changes["segments"])}
+            old = {self.fit, *(part.key for part in self.segments)} - kept
+            retired = self.retired | {key: commit.time for key in old if key}
+            changes["retired"] = {key: retired[key] for key in retired.keys() - commit.swept}
         if commit.aliases:
             changes["aliases"] = commit.aliases
         if commit.finished or commit.restored:  # an erased image comes back by reading its archive
-            changes["finished"] = frozenset() if commit.restored else self.finished.union(commit.finished)
+            changes["finished"] = {} if commit.restored else self.finished | commit.finished
         if commit.removed or commit.restored:
             removed = self.removed | commit.removed
             for id in commit.restored:
