@@ -4,7 +4,8 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable
+from itertools import chain
 
 from leafindex.coordinator.follower import Backends, Follower, Snapshot
 from leafindex.coordinator.subject import Subject
@@ -16,9 +17,12 @@ from leafindex.fit.refit import is_due, refit
 from leafindex.images.decode import decode
 from leafindex.images.inputs import ImageInput, file_bytes, input_name
 from leafindex.images.picture import Picture
-from leafindex.ingest.describing import Describer
+from leafindex.ingest.bulk import Harvester, ingest_parts, inputs_of
+from leafindex.ingest.describing import Describer, Harvest
 from leafindex.ingest.generation import load_extractor
+from leafindex.ingest.report import IngestReport, Progress
 from leafindex.records import Kind, printable
+from leafindex.sources.part import Part
 from leafindex.store.catalogue import Catalogue
 from leafindex.store.state import Generation
 from leafindex.store.store import Store
@@ -29,7 +33,11 @@ _log = logging.getLogger(__name__)
 
 
 class Engine:
-    def __init__(self, store: Store, backends: Backends, runtime: Runtime) -> None:
+    def __init__(
+        self, store: Store, backends: Backends, runtime: Runtime, cluster: Harvester | None = None
+    ) -> None:
+        """`cluster` describes what is ingested; without one, this process does."""
+        self._cluster = cluster
         self.store, self.backends, self.runtime = store, backends, runtime
         self._follower = Follower(store, backends)
         # Many images at once go faster with a thread each; one image goes faster on all cores.
@@ -67,12 +75,33 @@ class Engine:
             catalogue, lambda: self.extractor(generation, serial=True), self.runtime.threads
         )
 
+    def ingest(
+        self, parts: Iterable[Part], *, update: bool, progress: Progress | None
+    ) -> IngestReport:
+        report = ingest_parts(
+            self.store, parts, self._cluster or self._harvests, update=update, progress=progress
+        )
+        self.wrote(ingest=True)
+        return report
+
+    def _harvests(
+        self, parts: Iterable[Part], tick: Callable[[int], None]
+    ) -> Generator[Harvest, None, None]:
+        inputs = chain.from_iterable(map(inputs_of, parts))
+        return self.describer(self.store.refresh()).harvests(inputs, lambda: tick(1))
+
     def population(self) -> Population:
         snapshot = self.snapshot()
         return Population(snapshot, self.backends.cache, self.runtime.threads, snapshot.profile)
 
     def subject(
-        self, snapshot: Snapshot, image: ImageInput, kind: Kind | None, name: str | None = None, *, serial: bool = False
+        self,
+        snapshot: Snapshot,
+        image: ImageInput,
+        kind: Kind | None,
+        name: str | None = None,
+        *,
+        serial: bool = False,
     ) -> Subject:
         name = printable(name or input_name(image))
         picture = Picture(decode(file_bytes(image, name), name), kind)
@@ -102,6 +131,8 @@ class Engine:
         if self._polling:
             self._polling.join()
         self._wait_for_fit()
+        self.backends.shards.close()
+        self.backends.buckets.close()
 
     def _wait_for_fit(self) -> None:
         if self._fitting:

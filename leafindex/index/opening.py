@@ -1,20 +1,21 @@
 """Open or create an index."""
 
-import hashlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from leafindex.blobs import open_blobs
 from leafindex.blobs.protocol import Blobs
 from leafindex.coordinator.follower import Backends
 from leafindex.describe.networks.runtime import Runtime
-from leafindex.describe.networks.weights import cache_folder
 from leafindex.describe.profile import DEFAULT_PROFILE, load_profile, parse_profile
+from leafindex.distributed.connection import connect
 from leafindex.errors import NotFoundError, UsageError
 from leafindex.index.engine import Engine
 from leafindex.index.index import Index
+from leafindex.ingest.bulk import Harvester
 from leafindex.ingest.generation import new_generation
-from leafindex.match.loaders import LocalBuckets, LocalShards
+from leafindex.match.loaders import BucketSource, LocalBuckets, LocalShards, ShardSource, cache_of
 from leafindex.store.log import Log
 from leafindex.store.state import Commit
 from leafindex.store.store import Store
@@ -29,11 +30,21 @@ def open(
     profile: str | Path | None = None,
     device: str | None = None,
     shards: int = 1,
+    redis: str | Sequence[str] | None = None,
+    ray: str | None = None,
+    workers: int | None = None,
+    gpu_share: float = 1.0,
+    deadline: float = 2.0,
 ) -> Index:
-    """Open the index in a folder.
+    """Open the index in a folder or under `s3://bucket/prefix`.
 
     With `create`, a missing index is made, with `profile`: a built-in name or a TOML file.
     `device` is `auto`, `cpu`, `cpu-float` or `cuda`; by default `$LEAFINDEX_DEVICE`, else `auto`.
+
+    `redis` keeps the hash table there: one URL, or several in the same order everywhere. `ray`, an
+    address or `local`, runs the `shards` as actors and ingests on `workers` actors (by default, as
+    many as fit), each with `gpu_share` of a GPU. `deadline` is how many seconds one step of a query
+    waits for a shard or for Redis.
     """
     if shards < 1:
         raise UsageError("there must be at least one shard")
@@ -56,9 +67,38 @@ def open(
                 f"{blobs.uri} was created with the profile {held.name}, which differs from {profile}: "
                 f"use another index, or change this one with `leafindex reindex --profile {profile}`"
             )
-    cache = _cache_of(blobs)
-    backends = Backends(cache, LocalShards(blobs, cache, shards), LocalBuckets(blobs, cache))
-    return Index(Engine(store, backends, runtime))
+    backends = Backends(
+        cache_of(blobs), _shards(blobs, shards, ray, deadline), _buckets(blobs, redis, deadline)
+    )
+    cluster = _extractor_pool(blobs, runtime, workers, gpu_share) if ray else None
+    return Index(Engine(store, backends, runtime, cluster))
+
+
+def _shards(blobs: Blobs, count: int, ray: str | None, deadline: float) -> ShardSource:
+    if not ray:
+        return LocalShards(blobs, cache_of(blobs), count)
+    connect(ray)  # before anything imports Ray, which reads its settings then
+    from leafindex.distributed.shards import RayShards
+
+    return RayShards(blobs.uri, count, deadline)
+
+
+def _buckets(blobs: Blobs, redis: str | Sequence[str] | None, deadline: float) -> BucketSource:
+    if not redis:
+        return LocalBuckets(blobs, cache_of(blobs))
+    from leafindex.match.redis_buckets import RedisBuckets
+
+    return RedisBuckets(
+        blobs, cache_of(blobs), redis.split() if isinstance(redis, str) else redis, deadline
+    )
+
+
+def _extractor_pool(
+    blobs: Blobs, runtime: Runtime, workers: int | None, gpu_share: float
+) -> Harvester:
+    from leafindex.distributed.extractors import ExtractorPool
+
+    return ExtractorPool(blobs.uri, runtime.requested, workers, gpu_share).harvests
 
 
 def _refuse_other_files(blobs: Blobs) -> None:
@@ -70,9 +110,3 @@ def _refuse_other_files(blobs: Blobs) -> None:
         "lost+found"
     }:
         raise UsageError(f"{blobs.uri} holds other files and no index: name a new or empty folder")
-
-
-def _cache_of(blobs: Blobs) -> Path:
-    if blobs.local_folder:
-        return blobs.local_folder / "cache"
-    return cache_folder() / "indexes" / hashlib.sha256(blobs.uri.encode()).hexdigest()[:16]

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -23,6 +23,16 @@ _SEGMENT_IMAGES = 1024
 _SIGHTINGS = 8192
 _COMMIT_SECONDS = 20
 
+
+@dataclass(frozen=True)
+class Finished:
+    """Follows an archive's last item, so that it is committed with that item or after it."""
+
+    digest: str
+    images: int
+
+
+Input = Item | BadInputError | Finished
 Result = DescribedImage | Record | BadInputError
 """A new image, a known one seen again, or a rejection."""
 
@@ -34,6 +44,15 @@ class Harvest:
     written: list[WrittenSegment] = field(default_factory=list)
     seen_again: list[Record] = field(default_factory=list)
     rejections: list[BadInputError] = field(default_factory=list)
+    finished: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def inputs(self) -> int:
+        return (
+            sum(len(one.records) for one in self.written)
+            + len(self.seen_again)
+            + len(self.rejections)
+        )
 
 
 def describe_image(extractor: Extractor, record: Record, data: bytes) -> DescribedImage:
@@ -65,16 +84,17 @@ class Describer:
     threads: int
 
     def harvests(
-        self, items: Iterable[Item | BadInputError], tick: Callable[[], None] = lambda: None
-    ) -> Iterator[Harvest]:
+        self, items: Iterable[Input], tick: Callable[[], None] = lambda: None
+    ) -> Generator[Harvest, None, None]:
         """If interrupted, yields what is finished before raising."""
-        results: list[Result] = []
+        results: list[Result | Finished] = []
         images, due = 0, time.monotonic() + _COMMIT_SECONDS
         try:
-            for result in self.results(items):
+            for result in self._in_order(items):
                 results.append(result)
                 images += isinstance(result, DescribedImage)
-                tick()
+                if not isinstance(result, Finished):
+                    tick()
                 if (
                     images >= _SEGMENT_IMAGES
                     or len(results) >= _SIGHTINGS
@@ -90,22 +110,23 @@ class Describer:
 
     def results(self, items: Iterable[Item | BadInputError]) -> Iterator[Result]:
         """One result an item, in order."""
-        pending: deque[Future[Result] | Result] = deque()
+        return (result for result in self._in_order(items) if not isinstance(result, Finished))
+
+    def _in_order(self, items: Iterable[Input]) -> Iterator[Result | Finished]:
+        pending: deque[Future[Result] | Result | Finished] = deque()
         pool = ThreadPoolExecutor(self.threads, "describe")
         try:
             for item in items:
                 pending.append(self._start(item, pool))
                 while len(pending) > 4 * self.threads:
-                    yield _finished(pending.popleft())
+                    yield _awaited(pending.popleft())
             while pending:
-                yield _finished(pending.popleft())
+                yield _awaited(pending.popleft())
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _start(
-        self, item: Item | BadInputError, pool: ThreadPoolExecutor
-    ) -> Future[Result] | Result:
-        if isinstance(item, BadInputError):
+    def _start(self, item: Input, pool: ThreadPoolExecutor) -> Future[Result] | Result | Finished:
+        if not isinstance(item, Item):
             return item
         source = printable(item.source)
         try:
@@ -134,10 +155,11 @@ class Describer:
         except Exception as error:
             return BadInputError(record.source, f"cannot be described ({error!r})")
 
-    def _harvest(self, results: Sequence[Result]) -> Harvest:
+    def _harvest(self, results: Sequence[Result | Finished]) -> Harvest:
         harvest = Harvest(
             seen_again=[result for result in results if isinstance(result, Record)],
             rejections=[result for result in results if isinstance(result, BadInputError)],
+            finished={one.digest: one.images for one in results if isinstance(one, Finished)},
         )
         if images := [result for result in results if isinstance(result, DescribedImage)]:
             blobs, generation = self.catalogue.blobs, self.catalogue.state.generation.name
@@ -145,5 +167,5 @@ class Describer:
         return harvest
 
 
-def _finished(result: Future[Result] | Result) -> Result:
+def _awaited(result: Future[Result] | Result | Finished) -> Result | Finished:
     return result.result() if isinstance(result, Future) else result

@@ -31,7 +31,7 @@ class Buckets(Protocol):
 
 def key_bits_for(images: int) -> int:
     """Wider as the collection grows, so that a query reads about as much at any size."""
-    return 20 if images < 16_384 else 22 if images < 65_536 else 24
+    return 20 if images < 16_384 else 22 if images < 131_072 else 24
 
 
 def posting_run(rows: Rows, bits: int) -> Run:
@@ -45,6 +45,16 @@ def posting_run(rows: Rows, bits: int) -> Run:
 def merge_posting_runs(runs: Sequence[Run]) -> Run:
     keys = np.concatenate([np.repeat(run["keys"], np.diff(run["starts"])) for run in runs])
     return _bucketed(keys, np.concatenate([run["postings"] for run in runs]))
+
+
+def key_range(run: Run, low: int, high: int) -> Run:
+    first, last = run["keys"].searchsorted(np.array([low, high], np.uint32))
+    starts = run["starts"][first : last + 1]
+    return {
+        "keys": run["keys"][first:last],
+        "starts": starts - starts[0],
+        "postings": run["postings"][starts[0] : starts[-1]],
+    }
 
 
 def _bucketed(keys: NDArray[np.uint32], postings: Postings) -> Run:
@@ -63,8 +73,14 @@ class MemoryBuckets:
     key_bits: int
 
     def read(self, keys: NDArray[np.uint32]) -> tuple[NDArray[np.int64], Postings]:
+        return gather(self.pieces(keys), len(keys))
+
+    def pieces(self, keys: NDArray[np.uint32]) -> list["Piece"]:
         order = keys.argsort()
-        return gather([_spans(run, keys, order) for run in self.runs], len(keys))
+        return [
+            (*_look_up(run["keys"], run["starts"], keys, order), run["postings"])
+            for run in self.runs
+        ]
 
 
 Piece = tuple[NDArray[np.int64], NDArray[np.int64], Postings]
@@ -74,17 +90,18 @@ Piece = tuple[NDArray[np.int64], NDArray[np.int64], Postings]
 def gather(pieces: Sequence[Piece], buckets: int) -> tuple[NDArray[np.int64], Postings]:
     """Join the pieces of each bucket, leaving out the buckets that are full."""
     lengths = sum((length for _, length, _ in pieces), np.zeros(buckets, np.int64))
-    lengths[lengths >= BUCKET_CAP] = 0
+    return concatenated(pieces, lengths * (lengths < BUCKET_CAP))
+
+
+def concatenated(
+    pieces: Sequence[Piece], lengths: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], Postings]:
+    """`lengths` is each bucket's total over the pieces, or 0 to leave it out."""
     postings = np.empty((lengths.sum(), 3), np.uint32)
     cursors = lengths.cumsum() - lengths
     for starts, length, source in pieces:
         _copy(source.ravel(), starts, length * (lengths > 0), postings.ravel(), cursors)
     return lengths, postings
-
-
-def _spans(run: Run, keys: NDArray[np.uint32], order: NDArray[np.int64]) -> Piece:
-    starts, lengths = _look_up(run["keys"], run["starts"], keys, order)
-    return starts, lengths, run["postings"]
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Keep shards and the hash table in step with the log, in this process."""
 
+import hashlib
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
@@ -7,11 +8,12 @@ from typing import Protocol
 
 from leafindex.blobs.protocol import Blobs
 from leafindex.describe.local.channel import LOCAL
+from leafindex.describe.networks.weights import cache_folder
 from leafindex.describe.profile import Profile
 from leafindex.match.batch import Rows, read_batch
 from leafindex.match.buckets import Buckets, MemoryBuckets, merge_posting_runs, posting_run
 from leafindex.match.metric import Metric
-from leafindex.match.runs import Run, Runs, concatenate
+from leafindex.match.runs import Run, Runs, concatenate, prune
 from leafindex.match.shard import Shard, Shards, ShardsInProcess, code_run, vector_run
 from leafindex.store.state import Segment, State
 
@@ -20,17 +22,21 @@ class ShardSource(Protocol):
     def at(self, state: State, profile: Profile, metric: Metric) -> Shards:
         """The shards at a commit; `metric` is that of the commit's fit. Commits never go back."""
 
+    def close(self) -> None: ...
+
 
 class BucketSource(Protocol):
     def at(self, state: State, profile: Profile, key_bits: int) -> Buckets: ...
 
+    def close(self) -> None: ...
+
 
 class RunFamily:
-    """Runs of one sort. A new epoch or variant starts afresh and clears away the old one's files."""
+    """Runs of one sort. A new epoch or variant starts afresh, and clears away what it outdates."""
 
     def __init__(self, cache: Path, sort: str) -> None:
         self._cache, self._sort = cache, sort
-        self._folder: Path | None = None
+        self._version: tuple[int, str] | None = None
 
     def cover(
         self,
@@ -39,19 +45,25 @@ class RunFamily:
         build: Callable[[Segment], Run],
         merge: Callable[[Sequence[Run]], Run] = concatenate,
     ) -> list[Run]:
-        folder = self._cache / f"{state.epoch:012d}" / self._sort / variant
-        if folder != self._folder:
-            self._folder, self._runs = folder, Runs(folder, build, merge)
-            clear_older_epochs(self._cache, state)
+        if (state.epoch, variant) != self._version:
+            folder = self._cache / self._sort / variant
+            self._version, self._runs = (state.epoch, variant), Runs(folder, build, merge)
+            prune(self._cache.glob(f"{self._sort}/*/*"), state.segments)
             for stale in set(folder.parent.glob("*")) - {folder}:
                 shutil.rmtree(stale, ignore_errors=True)
         return self._runs.cover(state.segments)
 
 
-def clear_older_epochs(cache: Path, state: State) -> None:
-    for folder in cache.glob("[0-9]" * 12):
-        if int(folder.name) < state.epoch:
-            shutil.rmtree(folder, ignore_errors=True)
+def cache_of(blobs: Blobs) -> Path:
+    """Where this machine keeps what it derives from an index. Safe to delete."""
+    if blobs.local_folder:
+        return blobs.local_folder / "cache"
+    return cache_folder() / "indexes" / hashlib.sha256(blobs.uri.encode()).hexdigest()[:16]
+
+
+def prune_cache(cache: Path, state: State) -> None:
+    """Delete every cached run, of any sort, that was made from a segment that has been replaced."""
+    prune(cache.glob("*/*/*"), state.segments)
 
 
 class ShardLoader:
@@ -92,17 +104,23 @@ class LocalShards:
     def at(self, state: State, profile: Profile, metric: Metric) -> Shards:
         return ShardsInProcess([loader.at(state, profile, metric) for loader in self._loaders])
 
+    def close(self) -> None:
+        """Nothing is held but memory."""
+
 
 class LocalBuckets:
     def __init__(self, blobs: Blobs, cache: Path) -> None:
         self._blobs, self._postings = blobs, RunFamily(cache, "postings")
 
-    def at(self, state: State, profile: Profile, key_bits: int) -> Buckets:
+    def at(self, state: State, profile: Profile, key_bits: int) -> MemoryBuckets:
         def build(segment: Segment) -> Run:
             return posting_run(read_features(self._blobs, segment, profile), key_bits)
 
         runs = self._postings.cover(state, f"{key_bits}-bits", build, merge_posting_runs)
         return MemoryBuckets(runs, key_bits)
+
+    def close(self) -> None:
+        """Nothing is held but memory."""
 
 
 def read_features(

@@ -32,7 +32,7 @@ class Projection:
         if not self.is_cosine(space):
             return stored.astype(np.float32)
         vectors = self._centred(space, stored)
-        return unit(vectors if self.taught is None else _product(vectors, self.taught))
+        return unit(vectors if self.taught is None else multiply(vectors, self.taught))
 
     def sketch_input(self, space: Space, applied: Vectors) -> Vectors:
         return applied if self.is_cosine(space) else self._centred(space, applied)
@@ -41,7 +41,7 @@ class Projection:
         """(n, 64), or (n, 0) in a collection too small to need them."""
         if self.sketch is None:
             return np.empty((len(applied), 0), np.int8)
-        coordinates = _product(self.sketch_input(space, applied), self.sketch)
+        coordinates = multiply(self.sketch_input(space, applied), self.sketch)
         return coordinates.round().clip(-127, 127).astype(np.int8)
 
     def _centred(self, space: Space, stored: NDArray[Any]) -> Vectors:
@@ -65,7 +65,3 @@ def standardise(space: Space, stored: NDArray[Any]) -> Vectors:
 
 def unit(vectors: Vectors) -> Vectors:
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12))
-
-
-def _product(rows: Vectors, matrix: Vectors) -> Vectors:
-    return multiply(rows, matrix) if len(rows) <= 8 else rows @ matrix

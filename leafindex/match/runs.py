@@ -8,7 +8,7 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -121,8 +121,22 @@ class Runs:
                     os.fsync(file.fileno())
             write_synced(draft / "arrays.txt", "\n".join(names).encode())
             sync_folder(draft)
+            if not self._load(span):  # what is there, if anything, is broken
+                shutil.rmtree(self._path(span), ignore_errors=True)
             draft.rename(self._path(span))
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def prune(folders: Iterable[Path], segments: Sequence[Segment]) -> None:
+    """Delete those of the cached runs' folders that these segments would never make."""
+    spans: list[_Span] = []
+    possible = set()
+    for position, segment in enumerate(one for one in segments if one.described):
+        _push(spans, position, segment)
+        possible.add(spans[-1].name)
+    for folder in list(folders):
+        if folder.name not in possible:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _push(spans: list[_Span], position: int, segment: Segment) -> None:

@@ -24,7 +24,8 @@ class QueryVector:
     cosine: bool
 
 
-Query = Mapping[str, QueryVector | PlacedCodes]
+Query = Mapping[str, QueryVector | PlacedCodes | None]
+"""By space key. None only asks which images have a vector there: their distance is 0."""
 
 
 @dataclass(frozen=True)
@@ -118,10 +119,10 @@ class Shard:
         scores = {}
         for key, wanted in query.items():
             scores[key] = distances = np.full(len(ordinals), np.nan, np.float32)
-            if isinstance(wanted, QueryVector):
+            if not isinstance(wanted, PlacedCodes):
                 for run in self.vectors:
                     held, rows = _locate(run[f"{key}:ordinals"], ordinals)
-                    distances[held] = _exact(run, key, wanted, rows)
+                    distances[held] = _exact(run, key, wanted, rows) if wanted else 0
                 continue
             for run in self.codes:
                 held, rows = _locate(run["ordinals"], ordinals)
