@@ -92,9 +92,10 @@ class Explanation(_Body):
 
 
 class Suspect(_Body):
-    image: Image
+    images: list[Image]
+    """One plant's, which were judged together."""
     score: float
-    """The probability of its present label."""
+    """The probability of their present label."""
     alternative: str | None
     alternative_score: float
 

@@ -63,7 +63,7 @@ class Gate:
         path = request.scope["path"]
         if self._keyring is None:
             _refuse_strangers(request)
-        if path.startswith(_API) or path == "/metrics":
+        if path.startswith((*_API, "/metrics")):
             request.state.caller = self._caller(request)
         if path.startswith(_API):
             _check_length(request)

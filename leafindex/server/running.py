@@ -3,7 +3,7 @@
 import ipaddress
 import logging
 import socket
-from concurrent.futures import ThreadPoolExecutor
+import threading
 from contextlib import closing
 
 import uvicorn
@@ -26,6 +26,7 @@ class Server:
         if settings.origins and not settings.keys:
             raise UsageError("other sites' pages can be allowed only on a server with --keys")
         self._keyed = settings.keys is not None
+        self._failure: Exception | None = None
         self.service = Service(index, settings.queue)
         config = uvicorn.Config(
             create_app(self.service, settings),
@@ -45,10 +46,14 @@ class Server:
     def run(self) -> None:
         """Until `stop`, Ctrl-C or SIGTERM. Raises what kept the models from loading, if anything."""
         _log.info("Listening on %s, and loading the models.", self.url)
-        with self._socket, closing(self.service), ThreadPoolExecutor(1, "warm-up") as pool:
-            warming = pool.submit(self._warm_up)
+        # A daemon, so that Ctrl-C need not wait for a model to download.
+        warming = threading.Thread(target=self._warm_up, name="warm-up", daemon=True)
+        with self._socket, closing(self.service):
+            warming.start()
             self._uvicorn.run([self._socket])
-            warming.result()
+            warming.join()
+        if self._failure:
+            raise self._failure
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True
@@ -56,9 +61,10 @@ class Server:
     def _warm_up(self) -> None:
         try:
             self.service.warm_up()
-        except Exception:
+        except Exception as error:
+            self._failure = error
             self.stop()
-            raise
+            return
         access = "to holders of a key" if self._keyed else "to everyone on this machine"
         _log.info("Ready: %s is open %s. Ctrl-C stops it.", self.url, access)
 

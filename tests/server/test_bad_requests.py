@@ -4,8 +4,11 @@ import sys
 
 import httpx
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
+from leafindex.records import Record
 from leafindex.server.settings import MAX_BODY_BYTES, MAX_IMAGE_BYTES
 from tests.helpers import encoded, leaf_bytes
 from tests.server.serving import body
@@ -94,6 +97,11 @@ def test_a_url_in_place_of_an_image_is_never_fetched(unchanging):
 
 def test_schemathesis_finds_no_server_error(serve, tmp_path):
     site = serve(rate=1_000_000)
+    # Made-up ids all end at 404, so the routes that keep their image are given a real one.
+    id = site.read("/v1/images")["images"][0]["id"]
+    (tmp_path / "schemathesis.toml").write_text(
+        f'[[operations]]\nexclude-method = "DELETE"\nparameters = {{ "path.id" = "{id}" }}\n'
+    )
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{site.url}/openapi.json"]
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
     options = ["--checks", checks, "--phases", "coverage,fuzzing", "--max-examples", "10"]
@@ -104,4 +112,18 @@ def test_schemathesis_finds_no_server_error(serve, tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert 'route="add_image",status="422"' in site.get("/metrics").text
+    assert 'route="change_image",status="200"' in site.get("/metrics").text
+
+
+def test_any_fields_beside_a_real_image_are_stored_or_refused(site):
+    """Schemathesis makes no picture that decodes, so it never gets this far."""
+    image, statuses = leaf_bytes(), set()
+    names = st.sampled_from([*Record.model_fields, "image", "conflict", "thumbnail"]) | st.text()
+
+    @given(st.dictionaries(names, st.text(), max_size=3))
+    def submit(fields):
+        statuses.add(site.post("/v1/images", files={"image": image}, data=fields).status_code)
+        site.read("/v1/images", limit=1)
+
+    submit()
+    assert {201, 200, 422} <= statuses <= {201, 200, 400, 422}

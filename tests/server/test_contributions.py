@@ -108,10 +108,10 @@ def test_review_lists_duplicates_and_mislabels_until_they_are_dealt_with(site):
     found = site.review()
     (pair,) = [one for one in found["duplicates"] if one["later"]["id"] == copy]
     assert pair["earlier"]["source"].endswith("2.jpg")
-    suspects = {one["image"]["id"]: one["alternative"] for one in found["mislabels"]}
+    suspects = {one["images"][0]["id"]: one["alternative"] for one in found["mislabels"]}
     assert suspects[wrong] == "Drawn willow"
     site.change(wrong, label="Drawn oak")  # the curator knows better
     site.delete(f"/v1/images/{copy}")
     left = body(site.get("/v1/review"))
     assert left["duplicates"] == [one for one in found["duplicates"] if one != pair]
-    assert {one["image"]["id"] for one in left["mislabels"]} == suspects.keys() - {wrong}
+    assert {one["images"][0]["id"] for one in left["mislabels"]} == suspects.keys() - {wrong}

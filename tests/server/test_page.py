@@ -130,7 +130,7 @@ def test_users_text_stays_text_in_every_view_and_a_curator_settles_findings(page
     shows_as_text(".grid .tile b")
     page.locator(".grid .tile").first.click()
     shows_as_text("h1")
-    page.locator(".tile", has=page.locator("small")).click()
+    page.locator(".tile", has_text="<script>").click()
     shows_as_text("dialog h2")
     assert page.locator("dd").first.text_content() == HOSTILE
     expect(page.locator("dt", has_text="<b>column</b>")).to_be_visible()
@@ -139,10 +139,10 @@ def test_users_text_stays_text_in_every_view_and_a_curator_settles_findings(page
 
     go(page, "Review")
     press(page, "Start a review")
-    shows_as_text(".pair:has(small) .tile:has(small) b")
-    suspect = page.locator(".beside", has=page.locator(f"img[src*='{wrong}']"))
-    expect(suspect.locator("p b")).to_have_text(label)
-    press(suspect, "Relabel")
+    shows_as_text(f".pair:has(img[src*='{image_id(turned)}']) b")
+    suspect = page.locator(".suspect", has=page.locator(f"img[src*='{wrong}']"))
+    expect(suspect.locator("p a").last).to_have_text(label)
+    press(suspect, "Relabel 1 image")
     expect(suspect).to_have_count(0)
     assert site.read(f"/v1/images/{wrong}")["label"] == label
     copy = page.locator(".pair", has=page.locator(f"img[src*='{image_id(turned)}']"))

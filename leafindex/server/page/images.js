@@ -30,7 +30,7 @@ export function tile(image, onclick, { named = false } = {}) {
     thumbnail(image.thumbnail, named ? "" : labelOf(image)),
     named && html("b", {}, labelOf(image)),
     image.contributor && html("small", {}, image.contributor),
-    image.license && html("small", {}, image.license),
+    html("small", {}, image.license ?? "No licence given"),
   );
 }
 

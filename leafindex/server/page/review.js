@@ -1,7 +1,8 @@
 // A curator's lists: likely mislabels, and images of one and the same leaf.
 
 import { call, relabel, remove } from "./api.js";
-import { button, html, load, muted, notice, percent } from "./dom.js";
+import { browseLink } from "./browse.js";
+import { button, count, html, load, muted, notice, percent } from "./dom.js";
 import { openImage, tile } from "./images.js";
 
 const POLL_MILLISECONDS = 1000;
@@ -41,18 +42,28 @@ function finished({ state, mislabels, duplicates, more }, refresh) {
   const action = (text, work, look) =>
     button(text, () => load(outcome, () => work().then(() => refresh())), look);
 
-  const suspect = ({ image, score, alternative, alternative_score }) => {
+  const suspect = ({ images, score, alternative, alternative_score }) => {
+    const { label } = images[0];
+    const named = (text) => html("a", { href: browseLink(text) }, text);
     const finding = [
-      "Looks like ",
-      html("b", {}, alternative),
-      ` (${percent(alternative_score)}). Its own label gets ${percent(score)}.`,
+      ["Labelled ", named(label), ` (${percent(score)}), but looks like `],
+      [named(alternative), ` (${percent(alternative_score)}).`],
     ];
+    const settle = (text) => async () => {
+      for (const image of images) await relabel(image, text);
+    };
     const choices = [
-      action("Relabel", () => relabel(image, alternative), "primary"),
-      action("Keep label", () => relabel(image, image.label)),
+      action(`Relabel ${count(images.length, "image")}`, settle(alternative), "primary"),
+      action("Keep label", settle(label)),
     ];
-    const advice = [html("p", {}, finding), html("div", { class: "actions" }, choices)];
-    return html("article", { class: "card beside" }, shown(image), html("div", { class: "stack" }, advice));
+    const tiles = images.map((image) => tile(image, () => openImage(image, refresh)));
+    return html(
+      "article",
+      { class: "card stack spread suspect" },
+      html("p", {}, finding),
+      html("div", { class: "strip" }, tiles),
+      html("div", { class: "actions" }, choices),
+    );
   };
 
   const pair = ({ earlier, later }) => {
@@ -70,7 +81,7 @@ function finished({ state, mislabels, duplicates, more }, refresh) {
     more && notice("plain", "More will appear as you deal with these."),
     start("Review again"),
     outcome,
-    section("Likely mislabels", mislabels.map(suspect)),
     section("Duplicates", duplicates.map(pair)),
+    section("Likely mislabels", mislabels.map(suspect)),
   ];
 }

@@ -54,15 +54,15 @@ def _pairs(findings: Findings, catalogue: Catalogue, caller: Caller) -> Iterator
 def _suspects(findings: Findings, catalogue: Catalogue, caller: Caller) -> Iterator[Suspect]:
     """Least likely first. A label that a curator has set or confirmed is settled."""
     for check in sorted(findings.suspects, key=lambda check: check.score):
-        for id in check.ids:
-            record = _current(catalogue, id)
-            if record and record.label == check.label and not record.relabelled:
-                yield Suspect(
-                    image=caller.view(record, Image),
-                    score=check.score,
-                    alternative=check.alternative,
-                    alternative_score=check.alternative_score,
-                )
+        records = filter(None, (_current(catalogue, id) for id in check.ids))
+        unsettled = [one for one in records if one.label == check.label and not one.relabelled]
+        if unsettled:
+            yield Suspect(
+                images=[caller.view(record, Image) for record in unsettled],
+                score=check.score,
+                alternative=check.alternative,
+                alternative_score=check.alternative_score,
+            )
 
 
 def _current(catalogue: Catalogue, id: str) -> Record | None:
