@@ -2,8 +2,10 @@
 
 import datetime
 import hashlib
+import re
 import unicodedata
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -26,7 +28,27 @@ MAX_EXTRA_FIELDS = 300
 
 def clean_label(text: str) -> str:
     """Labels that differ only in spacing or in Unicode form are one label."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    visible = text.replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(unicodedata.normalize("NFC", visible).split())
+
+
+def near_twins(labels: Iterable[str]) -> list[list[str]]:
+    """Groups of labels that differ only in letter case, accents, underscores or punctuation."""
+    groups: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
+    for label in sorted(set(labels)):
+        plain = unicodedata.normalize("NFKD", label.replace("\u00d7", "x")).casefold()
+        # Numbers stay apart: the lines 1-12 and 11-2 are no twins.
+        groups[tuple(re.findall(r"\d+|[^\W\d_]", plain)) or (label,)].append(label)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def renamed(label: str | None, genus: str | None, names: Mapping[str, str]) -> dict[str, str]:
+    """The fields that change when labels take new `names`. A genus follows its species."""
+    if label is None or label not in names:
+        return {}
+    first, *rest = names[label].split()
+    follows = rest and genus == label.split()[0]
+    return {"label": names[label]} | ({"genus": first} if follows else {})
 
 
 def printable(name: str) -> str:
@@ -78,7 +100,7 @@ def parse_details(fields: Mapping[str, Any], source: str) -> Details:
     texts = {
         name: printable(str(value)).strip() for name, value in fields.items() if value is not None
     }
-    given = {name: text for name, text in texts.items() if text}
+    given = {name: text for name, text in texts.items() if clean_label(text)}
     known: dict[str, Any] = {name: given.pop(name) for name in DETAIL_FIELDS if name in given}
     try:
         return Details(**known, extra=given)
@@ -130,6 +152,16 @@ class Record(Details):
             changes |= {"genus": None, "family": None}
         return self.model_copy(update=changes)
 
+    def under_names(self, names: Mapping[str, str]) -> Self:
+        """This record with its labels renamed. Merging two of them can settle a conflict."""
+        origins = tuple(
+            origin.model_copy(update=renamed(origin.label, None, names)) for origin in self.origins
+        )
+        changes: dict[str, Any] = {"origins": origins, **renamed(self.label, self.genus, names)}
+        if self.conflict and len(claims := {one.label for one in origins} - {None}) == 1:
+            changes["label"] = claims.pop()
+        return self.model_copy(update=changes)
+
     def merged_with(self, again: "Record", *, overwrite: bool = False) -> Self:
         """This record after the same bytes arrived again. Only `overwrite` replaces what is known."""
         origins = list(self.origins)
@@ -137,8 +169,10 @@ class Record(Details):
             same_file = [i for i, old in enumerate(origins) if old.source == origin.source]
             if same_file and origin.stamp:
                 old = origins[same_file[0]]
-                kept = {"stamp": origin.stamp, "label": old.label or origin.label}
-                origins[same_file[0]] = origin if overwrite else old.model_copy(update=kept)
+                base, other = (origin, old) if overwrite else (old, origin)
+                # A source that has fallen silent about the label does not erase it.
+                kept = {"stamp": origin.stamp, "label": base.label or other.label}
+                origins[same_file[0]] = base.model_copy(update=kept)
             elif origin not in origins:
                 origins.append(origin)
         older, newer = (self, again) if overwrite else (again, self)

@@ -1,17 +1,32 @@
-"""The sources of one ingest, and how to read them."""
+"""The sources of one ingest, and how to read them. docs/collections.md is the manual."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any
+from dataclasses import dataclass, field, fields
+from itertools import groupby, islice
+from typing import Any, get_args
 
-from leafindex.blobs.files import absolute, walk
-from leafindex.errors import BadInputError, UsageError
+from braceexpand import braceexpand
+
+from leafindex.blobs.files import File, absolute, find_file, is_hidden, walk
+from leafindex.errors import BadInputError, NotFoundError, UsageError
+from leafindex.lazy import lazy
 from leafindex.records import clean_label
-from leafindex.sources.folder import folder_items, image_files
+from leafindex.sources.cells import DateOrder
+from leafindex.sources.columns import Reading
+from leafindex.sources.download import Downloader
 from leafindex.sources.item import Item
+from leafindex.sources.metadata import audit, load_metadata
+from leafindex.sources.name_pattern import compile_pattern
 from leafindex.sources.part import BATCH_ITEMS, Batch, Part
+from leafindex.sources.paths import folder_and_name, is_image, is_web
+from leafindex.sources.readers import Found, Source, contents
+from leafindex.sources.rules import Rules
+from leafindex.sources.shard import Shard, is_shard
+from leafindex.sources.tables import text_encoding
+
+Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -19,43 +34,126 @@ class Collection:
     sources: Sequence[str]
     where: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     """Take only images whose fields have these values."""
+    metadata: Location | None = None
+    """A table with a row for each image."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """By field, the column that holds it."""
+    name_pattern: str | None = None
+    label: str | None = None
+    """The label of every image."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Old labels to new. An index supplies its own."""
+    encoding: str = "utf-8"
+    date_order: DateOrder | None = None
+    image_root: Location | None = None
+    """Where the relative paths of a table given as a source start. By default, beside it."""
+    allow_private: bool = False
+    """Download from private and loopback addresses too."""
+    skip_unreachable: bool = False
+    """Reject the images of a server that stays down, instead of stopping."""
 
     @classmethod
-    def of(
-        cls, sources: Sequence["str | os.PathLike[str] | Collection"], **options: Any
-    ) -> "Collection":
-        """Checks that every source exists, before any work is done."""
+    def of(cls, sources: Sequence["Location | Collection"], **options: Any) -> "Collection":
+        """Checks the options, and that every source exists, before any work is done."""
         if len(sources) == 1 and isinstance(sources[0], Collection) and not options:
             return sources[0]
-        roots = [absolute(source) for source in sources if not isinstance(source, Collection)]
-        if not roots or len(roots) < len(sources):
+        names = [os.fspath(source) for source in sources if not isinstance(source, Collection)]
+        if not names or len(names) < len(sources):
             raise UsageError("name one or more paths, or one Collection")
-        for root in roots:
-            walk(root)
-        return cls(roots, **{name: value for name, value in options.items() if value is not None})
+        if unknown := options.keys() - {one.name for one in fields(cls)}:
+            raise UsageError(f"a collection has no option {unknown.pop()!r}")
+        roots = list(dict.fromkeys(root for name in names for root in _roots(name)))
+        if len(roots) > 1:  # `photos/*` also brings Thumbs.db
+            roots = [root for root in roots if not is_hidden(folder_and_name(root)[1])] or roots
+        given = {name: value for name, value in options.items() if value is not None}
+        collection = cls(roots, **given)
+        if table := collection.rules.metadata:
+            load_metadata(table, collection.rules.reading)
+        return collection
+
+    @lazy
+    def rules(self) -> Rules:
+        if self.date_order not in (None, *get_args(DateOrder)):
+            raise UsageError("the order of dates is dmy or mdy")
+        if self.name_pattern is not None:
+            compile_pattern(self.name_pattern)
+        table = find_file(absolute(self.metadata)) if self.metadata else None
+        if self.metadata and not table:
+            raise NotFoundError(f"{self.metadata}: no such file")
+        where = {
+            name: sorted(map(clean_label, [wanted] if isinstance(wanted, str) else wanted))
+            for name, wanted in sorted(self.where.items())
+        }
+        columns = tuple(sorted(self.columns.items()))
+        reading = Reading(columns, text_encoding(self.encoding), self.date_order)
+        aliases = dict(sorted(self.aliases.items()))
+        return Rules(reading, table, self.name_pattern, self.label, aliases, where)
 
     def parts(self) -> Iterator[Part]:
-        loose = self._loose_items()
-        while ready := tuple(islice(loose, BATCH_ITEMS)):
-            yield Batch(ready)
+        self._audit()
+        for is_part, run in groupby(self._contents(), lambda found: isinstance(found, Shard)):
+            if is_part:
+                yield from (found for found in run if isinstance(found, Shard))
+                continue
+            loose = self.rules.apply(found for found in run if not isinstance(found, Shard))
+            while ready := tuple(islice(loose, BATCH_ITEMS)):
+                yield Batch(ready)
 
     def items(self) -> Iterator[Item | BadInputError]:
         for part in self.parts():
             yield from part.items()
 
-    def _loose_items(self) -> Iterator[Item | BadInputError]:
-        for root in self.sources:
-            for item in folder_items(root):
-                if isinstance(item, BadInputError) or self._wanted(item):
-                    yield item
+    def listing(self) -> Iterator[Item | BadInputError]:
+        """`items` for their sources and fields alone. Quicker, as images in shards are left unread."""
+        self._audit()
+        return self.rules.apply(self._unread())
 
     def count(self) -> int | None:
-        """How many items there will be, if a listing can tell."""
-        return None if self.where else sum(1 for root in self.sources for _ in image_files(root))
+        """How many items there will be, if a listing of folders can tell."""
+        if self.where:
+            return None
+        count = 0
+        for root in self.sources:
+            for file in walk(root):
+                if isinstance(file, File) and is_shard(file.uri):
+                    return None
+                count += not isinstance(file, File) or is_image(file.uri)
+        return count or None
 
-    def _wanted(self, item: Item) -> bool:
-        return all(
-            clean_label(item.fields.get(name, ""))
-            in map(clean_label, [wanted] if isinstance(wanted, str) else wanted)
-            for name, wanted in self.where.items()
-        )
+    def _contents(self) -> Iterator[Found]:
+        files = {root: find_file(root) for root in self.sources}
+        parents = Counter(folder_and_name(root)[0] for root, file in files.items() if not file)
+        downloader = Downloader(self.allow_private, self.skip_unreachable)
+        image_root = os.fspath(self.image_root or "").rstrip("/")
+        if image_root and not is_web(image_root):
+            image_root = absolute(image_root)
+        for root, file in files.items():
+            one_of_several = len(files) > 1 if file else parents[folder_and_name(root)[0]] > 1
+            yield from contents(
+                Source(root, file, one_of_several, self.rules, downloader, image_root or None)
+            )
+
+    def _unread(self) -> Iterator[Item | BadInputError]:
+        for found in self._contents():
+            yield from found.found(read=False) if isinstance(found, Shard) else [found]
+
+    def _audit(self) -> None:
+        if self.rules.metadata:
+            sources = (item.source for item in self._unread() if isinstance(item, Item))
+            audit(load_metadata(self.rules.metadata, self.rules.reading), sources)
+
+
+def _roots(name: str) -> Iterator[str]:
+    """`shard-{000..099}.tar` is a hundred sources, unless a file has that very name."""
+    if is_web(name):
+        raise UsageError(f"{name}: download it first, or list the images' URLs in a table")
+    try:
+        walk(root := absolute(name))
+        yield root
+    except NotFoundError as missing:
+        try:
+            for one in braceexpand(name, escape=False):
+                walk(root := absolute(one))
+                yield root
+        except ValueError:  # unbalanced braces
+            raise missing from None

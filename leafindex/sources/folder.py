@@ -1,51 +1,86 @@
-"""Image files in folders, labelled by their folder's name or by a sidecar."""
+"""The images and shards in a folder or under an S3 prefix."""
 
-from collections.abc import Iterator
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from pathlib import PurePath
 
 from leafindex.blobs.files import File, find_file, walk
 from leafindex.errors import BadInputError
-from leafindex.images.limits import IMAGE_SUFFIXES, check_file_size
-from leafindex.sources.imageclef import parse_sidecar
 from leafindex.sources.item import Item
+from leafindex.sources.layout import (
+    SIDECAR_SUFFIXES,
+    FolderTables,
+    folder_fields,
+    same_stems,
+    sidecar_fields,
+    table_fields,
+)
+from leafindex.sources.paths import is_image, steps, suffix, without_suffix
+from leafindex.sources.rules import Rules
+from leafindex.sources.shard import Shard, is_shard
+from leafindex.sources.streams import read_file
+from leafindex.sources.tables import is_table
+
+_log = logging.getLogger(__name__)
 
 
 def image_files(root: str) -> Iterator[File | BadInputError]:
     """A file that the user names is taken for an image whatever its suffix."""
     for file in walk(root):
-        if not isinstance(file, File) or file.uri == root or _is_image(file):
+        if not isinstance(file, File) or file.uri == root or is_image(file.uri):
             yield file
 
 
-def folder_items(root: str) -> Iterator[Item | BadInputError]:
-    for file in image_files(root):
-        try:
-            yield _item(file, root) if isinstance(file, File) else file
-        except BadInputError as error:
-            yield error
+def folder_contents(
+    root: str, above: Sequence[str], rules: Rules
+) -> Iterator[Item | Shard | BadInputError]:
+    """`above` are folders that count as being inside the collection, though they are not in `root`."""
+    # A table that the user names takes the place of those that lie about.
+    tables = FolderTables((lambda _: None) if rules.metadata else find_file, rules.own_reading)
+    others: Counter[str] = Counter()
+    for group in same_stems(walk(root)):
+        if isinstance(group, BadInputError):
+            yield group
+            continue
+        for file in group:
+            folders = steps(file.uri[len(root) :])[:-1]
+            if is_image(file.uri):
+                table = tables.nearest(root, folders)
+                try:
+                    # A huge local folder is listed in no order, but there a look-up is cheap.
+                    beside = group if "://" in root else _looked_up(file)
+                    fields = folder_fields([*above, *folders]) | _from_sidecars(beside, rules)
+                    yield file_item(file, fields | table_fields(table, file.uri))
+                except BadInputError as error:
+                    yield error
+            elif is_shard(file.uri):
+                yield Shard(file, rules, folder_fields([*above, *folders]))
+            elif suffix(file.uri) not in SIDECAR_SUFFIXES and not is_table(file.uri):
+                others[suffix(file.uri) if len(others) < 100 else ""] += 1
+    tables.report()
+    if others:
+        kinds = ", ".join(f"{count} {name or 'other'}" for name, count in others.most_common(5))
+        _log.info("%s: passed over files that are not named as images: %s.", root, kinds)
 
 
-def _is_image(file: File) -> bool:
-    return PurePath(file.uri).suffix.lower() in IMAGE_SUFFIXES
+def lone_image(file: File, rules: Rules) -> Item | BadInputError:
+    try:
+        return file_item(file, _from_sidecars(_looked_up(file), rules))
+    except BadInputError as error:
+        return error
 
 
-def _item(file: File, root: str) -> Item:
-    path = PurePath(file.uri)
-    fields = None
-    for suffix in (".xml", ".XML"):
-        if sidecar := find_file(str(path.with_suffix(suffix))):
-            fields = parse_sidecar(read_file(sidecar), sidecar.uri)
-            break
-    if fields is None:
-        # The folder that the user points at names the collection; folders inside it name labels.
-        fields = {"label": path.parent.name} if PurePath(root) in path.parent.parents else {}
+def file_item(file: File, fields: dict[str, str]) -> Item:
     return Item(file.uri, file.stamp, fields, partial(read_file, file))
 
 
-def read_file(file: File) -> bytes:
-    check_file_size(file.size, file.uri)
-    try:
-        return file.read()
-    except (FileNotFoundError, PermissionError) as error:
-        raise BadInputError(file.uri, f"cannot be read ({error.strerror})") from None
+def _looked_up(image: File) -> Iterator[File]:
+    stem = without_suffix(image.uri)
+    found = (find_file(stem + ending) for ending in (*SIDECAR_SUFFIXES, ".XML"))
+    return (file for file in found if file and file != image)
+
+
+def _from_sidecars(files: Iterable[File], rules: Rules) -> dict[str, str]:
+    sidecars = (file for file in files if suffix(file.uri) in SIDECAR_SUFFIXES)
+    return sidecar_fields(sidecars, rules.own_reading)

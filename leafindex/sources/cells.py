@@ -1,0 +1,79 @@
+"""Values as people and spreadsheets write them."""
+
+import datetime
+import json
+import re
+from contextlib import suppress
+from typing import Literal
+
+DateOrder = Literal["dmy", "mdy"]
+
+CHANGED_BY_SPREADSHEETS = re.compile(
+    r"[=+\-@\t\r].*|0\d+|\d{12,}|\d+\.\d*0|\d+(\.\d+)?[eE][+-]?\d+|\d{1,2}[-/]\d{1,4}", re.DOTALL
+)
+"""Text that a spreadsheet would take for a formula, a date or another number. In CSV, an apostrophe
+goes before it."""
+MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "-"})
+
+_KINDS = {"pseudoscan": "scan-like", "scanlike": "scan-like", "photo": "photograph"}
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.:](\d\d?)[-/.:](\d\d?)(?:[ T][^/]*)?")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})(?:[ T,].*)?")
+_SPELLED = ("%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_DEGREES = re.compile(
+    r"(\d+(?:\.\d+)?)[° ]*(?:([\d.]+)['\u2032] *(?:([\d.]+)[\"\u2033] *)?)?([NSEW])"
+)
+
+
+def cell_text(value: object) -> str:
+    if value is None or value != value:  # NaN is how data frames say "none"
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))  # a column of ids with a gap in it becomes floats
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    text = str(value).strip()
+    return text[1:] if text[:1] == "'" and CHANGED_BY_SPREADSHEETS.fullmatch(text[1:]) else text
+
+
+def simplified(name: str) -> str:
+    """A name without its letter case, spacing, punctuation or namespace, such as `dwc:`."""
+    return re.sub(r"[\W_]", "", re.sub(r"^(https?://.*/|\w+:(?=\w))", "", name)).casefold()
+
+
+def kind_of(text: str) -> str | None:
+    name = _KINDS.get(simplified(text), text.lower())
+    return name if name in ("scan", "scan-like", "photograph") else None
+
+
+def degrees(text: str) -> str:
+    """A coordinate with a decimal point and a sign. What is no coordinate is left to be refused."""
+    text = text.replace(",", ".").replace("\u2212", "-").rstrip("° ")
+    if found := _DEGREES.fullmatch(text):
+        with suppress(ValueError):
+            value = sum(float(found[at + 1] or 0) / 60**at for at in range(3))
+            return str(round(-value if found[4] in "SW" else value, 8))
+    return text
+
+
+def date_readings(text: str) -> dict[DateOrder, datetime.date]:
+    """The day that the text names, under each order in which it names one."""
+    numbers: dict[DateOrder, tuple[str, ...]] = {}
+    if found := _YEAR_FIRST.fullmatch(text):
+        numbers = {"dmy": found.groups(), "mdy": found.groups()}
+    elif found := _YEAR_LAST.fullmatch(text):
+        first, separator, second, year = found.groups()
+        numbers["dmy"] = (year, second, first)
+        if separator != ".":  # dots are written only where the day comes first
+            numbers["mdy"] = (year, first, second)
+    elif len(text) >= 8:
+        for form in _SPELLED:
+            with suppress(ValueError):
+                day = datetime.datetime.strptime(re.sub(r"[-,. ]+", " ", text), form).date()
+                return {"dmy": day, "mdy": day}
+    readings = {}
+    for order, parts in numbers.items():
+        with suppress(ValueError):
+            readings[order] = datetime.date(*map(int, parts))
+    return readings

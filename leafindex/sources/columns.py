@@ -1,0 +1,200 @@
+"""Which column holds which field, and a row as a record's fields."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from leafindex.errors import BadInputError
+from leafindex.lazy import lazy
+from leafindex.records import DETAIL_FIELDS, MAX_TEXT_LENGTH
+from leafindex.sources.cells import (
+    MISSING,
+    DateOrder,
+    cell_text,
+    date_readings,
+    degrees,
+    kind_of,
+    simplified,
+)
+from leafindex.sources.streams import Stored
+from leafindex.sources.tables import Table, read_table
+
+FILE, URL = "file", "url"
+
+_SPECIES = "species scientificname speciesname taxonname taxon latinname specificepithet"
+_CULTIVARS = "cultivar variety cultivarname"
+_USUAL_NAMES = {  # the first that a table has is taken
+    FILE: "filename file filepath imagename imagefile imagefilename imagepath path image photo s3uri uri",
+    URL: "url imageurl accessuri photourl",
+    "label": f"label labels labelname {_SPECIES} {_CULTIVARS} classname class",
+    "external_id": "externalid imageid photoid id",
+    "genus": "genus",
+    "family": "family",
+    "plant": "plant plantid individualplantid organismid obsid observationid observationuuid gbifid occurrenceid",
+    "contributor": "contributor creator author photographer recordedby collector observer userlogin",
+    "kind": "kind",
+    "license": "license licence",
+    "date": "date eventdate observedon datetaken collectiondate",
+    "latitude": "latitude decimallatitude lat",
+    "longitude": "longitude decimallongitude lon lng long",
+}
+_KNOWN = frozenset(" ".join(_USUAL_NAMES.values()).split())
+_RESERVED = frozenset({*DETAIL_FIELDS, FILE, URL, "id", "source", "owner"})
+_RANKS = frozenset({"kingdom", "phylum", "order", "family"})
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user says about how their tables are written."""
+
+    columns: tuple[tuple[str, str], ...] = ()
+    """(field, column name). An empty name keeps the field from being recognised."""
+    encoding: str = "utf-8-sig"
+    date_order: DateOrder | None = None
+
+    def table(self, file: Stored) -> Table:
+        named = {simplified(column) for _, column in self.columns}
+        return read_table(file, _KNOWN | named, self.encoding)
+
+
+class Columns:
+    def __init__(self, table: Table, reading: Reading, *, quiet: bool = False) -> None:
+        self.table, self._reading, self._quiet = table, reading, quiet
+        try:
+            self.names = _field_names(table.header, reading.columns)
+        except ValueError as error:
+            raise BadInputError(table.name, str(error)) from None
+        label = table.header[self.names.index("label")] if "label" in self.names else ""
+        self._epithets = simplified(label) in ("species", "specificepithet")
+
+    @property
+    def names_images(self) -> bool:
+        return FILE in self.names or URL in self.names
+
+    def require_images(self) -> None:
+        if not self.names_images:
+            raise BadInputError(
+                self.table.name,
+                f"no column names the images. Its columns are {_listed(self.table.header)}: "
+                "choose one with --column file=NAME",
+            )
+        pairs = zip(self.names, self.table.header, strict=True)
+        taken = [f"{name} from {column!r}" for name, column in pairs if name in _USUAL_NAMES]
+        _log.info("%s: taking %s.", self.table.name, ", ".join(taken))
+
+    def fields(self, line: int, cells: Sequence[str]) -> dict[str, str]:
+        fields = {
+            name: cell
+            for name, cell in zip(self.names, cells, strict=True)
+            if cell and not (cell in MISSING and name in _RESERVED)
+        }
+        label = fields.get("label", "")
+        if self._epithets and "genus" in fields and label.islower():
+            genus = fields["genus"]
+            if not label.startswith((f"{genus.lower()} ", f"{genus.lower()}_")):
+                fields["label"] = f"{genus} {label}"
+        for name in fields.keys() & {"latitude", "longitude"}:
+            fields[name] = degrees(fields[name])
+        if text := fields.pop("kind", None):
+            fields |= self._understood("kind", kind_of(text), text, line)
+        if text := fields.pop("date", None):
+            fields |= self._understood("date", self._date(text, line), text, line)
+        return fields
+
+    def _understood(self, name: str, value: str | None, text: str, line: int) -> dict[str, str]:
+        if value:
+            return {name: value}
+        if not self._quiet:
+            self._quiet = True
+            wanted = (
+                "a day with its whole year" if name == "date" else "scan, scan-like or photograph"
+            )
+            _log.warning(
+                "%s, line %d: the %s %r is not %s. Such values are kept as verbatim_%s.",
+                *(self.table.name, line, name, text, wanted, name),
+            )
+        return {f"verbatim_{name}": text}
+
+    def _date(self, text: str, line: int) -> str | None:
+        readings = date_readings(text)
+        if len(set(readings.values())) < 2:
+            return next(map(str, readings.values()), None)
+        if order := self._reading.date_order or self._evident_order:
+            return str(readings[order])
+        raise BadInputError(
+            self.table.name,
+            f"line {line}: the date {text!r} could be {readings['dmy']} or {readings['mdy']}. "
+            "Settle it with --date-order dmy or --date-order mdy",
+        )
+
+    @lazy
+    def _evident_order(self) -> DateOrder | None:
+        """The order that dates such as 25/03/2024 prove, if they all prove the same."""
+        at = self.names.index("date")
+        readings = (date_readings(cells[at]) for _, cells in self.table.rows())
+        orders = {order for found in readings if len(found) == 1 for order in found}
+        return orders.pop() if len(orders) == 1 else None
+
+
+def fields_of(values: Mapping[str, object], source: str, reading: Reading) -> dict[str, str]:
+    """One JSON object, or the parts of a file's name, read as a table of one row."""
+    texts = {name: cell_text(value) for name, value in values.items()}
+    # Annotation tools and downloaders put whole images and EXIF blocks here.
+    kept = {name: text for name, text in texts.items() if len(text) <= MAX_TEXT_LENGTH}
+    kept.pop("exif", None)
+    row = (1, list(kept.values()))
+    table = Table(source, tuple(kept), lambda: iter([row]))
+    fields = Columns(table, reading, quiet=True).fields(*row)
+    fields.pop(FILE, None)
+    return fields
+
+
+@lru_cache(maxsize=64)
+def _field_names(header: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
+    """For each column, the field it fills. Unrecognised columns keep their own names."""
+    simple = [simplified(name) for name in header]
+    fields: dict[int, str] = {}
+
+    def take(field: str, name: str) -> None:
+        places = [at for at, one in enumerate(header) if one == name] or [
+            at for at, one in enumerate(simple) if one == simplified(name)
+        ]
+        if not places:
+            raise ValueError(f"no column is named {name!r}. Its columns are {_listed(header)}")
+        if places[0] in fields:
+            raise ValueError(f"the column {name!r} is chosen for two fields")
+        if len(places) > 1:
+            raise ValueError(f"{len(places)} columns are named {name!r}: rename all but one")
+        fields[places[0]] = field
+
+    for field, name in chosen:
+        if name:
+            take(field, name)
+    for field, usual in _USUAL_NAMES.items():
+        free = {name for at, name in enumerate(simple) if at not in fields}
+        if free & _RANKS or "family" in fields.values():
+            free.discard("class")  # the rank, not the category
+        found = [name for name in usual.split() if name in free]
+        if found and field not in dict(chosen):
+            rivals = [name for name in found if name in _CULTIVARS.split()]
+            if rivals and found[0] in _SPECIES.split():
+                one, other = (header[simple.index(name)] for name in (found[0], rivals[0]))
+                raise ValueError(
+                    f"both {one!r} and {other!r} could be the label: choose with --column label=NAME"
+                )
+            if simple.count(found[0]) > 1:
+                raise ValueError(f"several columns are named {found[0]!r}: rename all but one")
+            fields[simple.index(found[0])] = field
+    for at, column in enumerate(header):
+        if at not in fields:
+            name = column.strip() or f"column_{at + 1}"
+            name = f"original_{name}" if name in _RESERVED else name
+            fields[at] = f"{name}_{at + 1}" if name in fields.values() else name
+    return tuple(fields[at] for at in range(len(header)))
+
+
+def _listed(header: Sequence[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in header[:30])

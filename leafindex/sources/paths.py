@@ -1,0 +1,44 @@
+"""Take locations apart as text. pathlib would collapse the double slash of `s3://bucket/key`."""
+
+import os
+import posixpath
+import re
+
+from leafindex.images.limits import IMAGE_SUFFIXES
+
+INSIDE = "!/"
+"""Stands between an archive and its member in a source."""
+
+
+def is_web(location: str) -> bool:
+    return location[:8].lower().startswith(("http://", "https://"))
+
+
+def is_absolute(location: str) -> bool:
+    """On any platform, or a URI."""
+    return bool(re.match(r"[/\\]|[A-Za-z][A-Za-z0-9]*:[/\\]", location))
+
+
+def steps(location: str) -> list[str]:
+    return [step for step in location.replace(os.sep, "/").split("/") if step not in ("", ".")]
+
+
+def folder_and_name(location: str) -> tuple[str, str]:
+    cut = max(location.rfind("/"), location.rfind(os.sep))
+    return location[: max(cut, 0)], location[cut + 1 :]
+
+
+def without_suffix(location: str) -> str:
+    return location[: len(location) - len(_raw_suffix(location))]
+
+
+def suffix(location: str) -> str:
+    return _raw_suffix(location).lower()
+
+
+def is_image(location: str) -> bool:
+    return suffix(location) in IMAGE_SUFFIXES
+
+
+def _raw_suffix(location: str) -> str:
+    return posixpath.splitext(folder_and_name(location)[1])[1]

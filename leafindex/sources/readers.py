@@ -1,0 +1,71 @@
+"""Tell what kind of source something is, and hand it to its reader."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from leafindex.blobs.files import File
+from leafindex.errors import BadInputError
+from leafindex.sources.darwin_core import darwin_core
+from leafindex.sources.download import Downloader
+from leafindex.sources.folder import folder_contents, lone_image
+from leafindex.sources.inaturalist import inaturalist, inaturalist_folder, photos_root
+from leafindex.sources.item import Item
+from leafindex.sources.manifest import Manifest
+from leafindex.sources.parquet import holds_images
+from leafindex.sources.paths import folder_and_name, suffix
+from leafindex.sources.rules import Rules
+from leafindex.sources.shard import Shard, is_shard, shard_stem
+from leafindex.sources.tables import Table, is_table
+
+Found = Item | Shard | BadInputError
+
+
+@dataclass(frozen=True)
+class Source:
+    uri: str
+    file: File | None
+    """None for a folder."""
+    one_of_several: bool
+    """Given with its siblings, as by `photos/*`. Its name is then a label, not the collection's."""
+    rules: Rules
+    downloader: Downloader
+    image_root: str | None
+
+
+def contents(source: Source) -> Iterator[Found]:
+    """A source that cannot be read raises, unless there are others to get on with."""
+    try:
+        yield from _contents(source)
+    except BadInputError as error:
+        if not source.one_of_several:
+            raise
+        yield error
+
+
+def _contents(source: Source) -> Iterator[Found]:
+    uri, file, rules = source.uri, source.file, source.rules
+    folder, name = folder_and_name(uri)
+
+    def listed(table: Table, root: str | None) -> Iterator[Found]:
+        return Manifest(table, root, rules, source.downloader).contents()
+
+    if tables := inaturalist_folder(uri, file):
+        root = source.image_root or photos_root(tables)
+        with inaturalist(tables, root) as photos:
+            yield from listed(photos, root)
+        return
+    if file is None or suffix(uri) == ".zip":
+        with darwin_core(uri, file, rules.own_reading) as media:
+            if media:
+                yield from listed(media, None)
+                return
+    if file is None:
+        yield from folder_contents(uri, [name] if source.one_of_several else [], rules)
+    elif file == rules.metadata and source.one_of_several:
+        return  # `photos/*` brought the table along
+    elif is_shard(uri) and (suffix(uri) != ".parquet" or holds_images(file)):
+        yield Shard(file, rules, wrapper=None if source.one_of_several else shard_stem(name))
+    elif is_table(uri):
+        yield from listed(rules.own_reading.table(file), source.image_root or folder)
+    else:
+        yield lone_image(file, rules)
