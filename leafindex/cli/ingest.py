@@ -1,10 +1,13 @@
 """`leafindex ingest`."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import leafindex
+from leafindex.cli import reading
 from leafindex.cli.console import INTERRUPTED, SOME_REJECTED, note
 from leafindex.cli.options import DEFAULT_INDEX, AsJson, Filters, IndexUri, Output, parse_filters
 from leafindex.cli.results import Results
@@ -16,7 +19,11 @@ if TYPE_CHECKING:
 
 def ingest(
     sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE...", help="Folders or image files.")
+        list[str],
+        typer.Argument(
+            metavar="SOURCE...",
+            help="Folders, images, zip, tar or Parquet files, or tables that list images; on disk or in S3.",
+        ),
     ],
     profile: Annotated[
         str | None,
@@ -25,10 +32,22 @@ def ingest(
             help="For a new index: standard (the default), fast, sdepr-paper, inria-run1, inria-run2, or a TOML file.",
         ),
     ] = None,
+    metadata: reading.Metadata = None,
+    column: reading.Columns = None,
+    name_pattern: reading.NamePattern = None,
+    label: reading.Label = None,
     update: Annotated[
         bool, typer.Option("--update", help="Apply changed fields to known images.")
     ] = False,
     where: Filters = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show the labels and counts it would take.")
+    ] = False,
+    encoding: reading.Encoding = None,
+    date_order: reading.DateOrder = None,
+    image_root: reading.ImageRoot = None,
+    allow_private: reading.AllowPrivate = False,
+    skip_unreachable: reading.SkipUnreachable = False,
     index: IndexUri = DEFAULT_INDEX,
     as_json: AsJson = False,
     output: Output = None,
@@ -36,17 +55,32 @@ def ingest(
     """Add images to the index, creating it if need be."""
     from leafindex.sources.collection import Collection
 
-    collection = Collection.of(sources, where=parse_filters(where))
-    with (
-        Results(as_json, output) as results,
-        leafindex.open(index, create=True, profile=profile) as opened,
-    ):
-        report = ingest_with_progress(opened, collection, update=update)
-        results.add(report.counts())
-    if report.rejected:
+    collection = Collection.of(
+        sources,
+        where=parse_filters(where),
+        metadata=metadata,
+        columns=reading.parse_columns(column),
+        name_pattern=name_pattern,
+        label=label,
+        encoding=encoding,
+        date_order=date_order,
+        image_root=image_root,
+        allow_private=allow_private,
+        skip_unreachable=skip_unreachable,
+    )
+    with Results(as_json, output) as results:
+        if dry_run:
+            seen, rejected = _show_preview(collection, index, results)
+        else:
+            with leafindex.open(index, create=True, profile=profile) as opened:
+                report = ingest_with_progress(opened, collection, update=update)
+            results.add(report.counts())
+            seen, rejected = report.seen, report.rejected
+    if rejected:
         raise typer.Exit(SOME_REJECTED)
-    if not report.seen:
-        raise leafindex.NotFoundError(f"no images were found in {', '.join(sources)}")
+    if not seen:
+        passing = " that pass --where" if where else ""
+        raise leafindex.NotFoundError(f"no images{passing} were found in {', '.join(sources)}")
 
 
 def ingest_with_progress(
@@ -85,8 +119,48 @@ def ingest_with_progress(
     if report.removed:
         note(f"{report.removed} images were removed earlier and stay out; see `leafindex restore`.")
     if report.unlabelled:
-        note(
-            f"{report.unlabelled} images have no label: search finds them, but they identify nothing. "
-            "Put images in one subfolder for each label, and ingest the folder above."
-        )
+        _note_unlabelled(report.unlabelled)
+    if report.added or report.updated:
+        _note_twins(index.labels())
     return report
+
+
+def _show_preview(collection: "Collection", index: str, results: Results) -> tuple[int, int]:
+    """Returns how many images would be taken, and how many rejected."""
+    from leafindex.sources.preview import preview
+
+    held: list[str] = []
+    with suppress(leafindex.NotFoundError), leafindex.open(index) as opened:
+        collection, held = opened.collection(collection), list(opened.labels())
+    found = preview(collection)
+    for label in sorted(found.labels, key=lambda label: label or ""):
+        results.add({"label": label, "images": found.labels[label], "first": found.examples[label]})
+    for rejection in found.rejections:
+        note(f"rejected {rejection}")
+    if found.labels[None]:
+        _note_unlabelled(found.labels[None])
+    labels = list(filter(None, found.labels))
+    _note_twins(held + labels)
+    note(f"Would take {found.labels.total()} images with {len(labels)} labels. None was opened.")
+    return found.labels.total(), len(found.rejections)
+
+
+def _note_unlabelled(count: int) -> None:
+    note(
+        f"{count} images have no label: search finds them, but they identify nothing. Give labels "
+        "with a subfolder for each, --label NAME, --name-pattern '{label}_{n}', or --metadata TABLE "
+        "(and --column label=NAME)."
+    )
+
+
+def _note_twins(labels: Iterable[str]) -> None:
+    from leafindex.records import near_twins
+
+    for twins in near_twins(labels):
+        note(
+            f"These labels look alike, and are kept apart: {', '.join(map(repr, twins))}. "
+            "`leafindex relabel --map TABLE` merges them."
+        )
+
+
+COMMANDS = (ingest,)

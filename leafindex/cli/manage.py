@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,6 +10,7 @@ import typer
 import leafindex
 from leafindex.cli.console import note
 from leafindex.cli.options import DEFAULT_INDEX, AsJson, Filters, IndexUri, Output, parse_filters
+from leafindex.cli.reading import Encoding
 from leafindex.cli.results import Results
 
 
@@ -19,15 +21,43 @@ def info(index: IndexUri = DEFAULT_INDEX, as_json: AsJson = False, output: Outpu
 
 
 def relabel(
-    id: Annotated[str, typer.Argument(help="An image's id or external id.")],
-    label: Annotated[str, typer.Argument(help='The new label; "" for none.')],
+    id: Annotated[str | None, typer.Argument(help="An image's id or external id.")] = None,
+    label: Annotated[str | None, typer.Argument(help='The new label; "" for none.')] = None,
+    table: Annotated[
+        str | None,
+        typer.Option("--map", metavar="TABLE", help="Rename or merge labels: columns old and new."),
+    ] = None,
+    encoding: Encoding = None,
     index: IndexUri = DEFAULT_INDEX,
     as_json: AsJson = False,
     output: Output = None,
 ) -> None:
-    """Change an image's label. No later ingest undoes it."""
+    """Change an image's label, or rename labels. No later ingest undoes it."""
+    from leafindex.sources.renames import read_renames
+
+    if (id is not None) if table else (label is None):
+        raise leafindex.UsageError("give either an ID and a LABEL, or --map TABLE")
     with Results(as_json, output) as results, leafindex.open(index) as opened:
-        _show(results, [opened.relabel(id, label)])
+        if not table:
+            _show(results, [opened.relabel(str(id), label)])
+            return
+        names = read_renames(table, encoding)
+        for old, images in opened.rename(names).items():
+            results.add({"old": old, "new": names[old], "images": images})
+
+
+def export(
+    file: Annotated[Path, typer.Argument(help="A .parquet, .csv or .xlsx file to write.")],
+    vectors: Annotated[bool, typer.Option("--vectors", help="Add each channel's vector.")] = False,
+    where: Filters = None,
+    index: IndexUri = DEFAULT_INDEX,
+    as_json: AsJson = False,
+    output: Output = None,
+) -> None:
+    """Write the index's records to a table."""
+    with Results(as_json, output) as results, leafindex.open(index) as opened:
+        count = opened.export(file, vectors=vectors, where=parse_filters(where))
+        results.add({"exported": count, "file": str(file)})
 
 
 def remove(
@@ -67,3 +97,6 @@ def _show(results: Results, records: Iterable["leafindex.Record"]) -> None:
     for record in records:
         row = {"id": record.id, "label": record.label, "source": record.source}
         results.add(record.model_dump(mode="json"), [row])
+
+
+COMMANDS = (info, relabel, remove, restore, export)

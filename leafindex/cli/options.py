@@ -11,11 +11,14 @@ DEFAULT_INDEX = "leaves.index"
 
 IndexUri = Annotated[
     str,
-    typer.Option("--index", envvar="LEAFINDEX_INDEX", metavar="URI", help="The index's folder."),
+    typer.Option(
+        "--index", envvar="LEAFINDEX_INDEX", metavar="URI", help="A folder, or s3://bucket/prefix."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines instead of a table.")]
 Output = Annotated[
-    Path | None, typer.Option("--output", metavar="FILE", help="Write the results to a CSV file.")
+    Path | None,
+    typer.Option("--output", metavar="FILE", help="Write the results to a .csv or .xlsx file."),
 ]
 Filters = Annotated[
     list[str] | None,

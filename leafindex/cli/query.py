@@ -160,7 +160,10 @@ def _paths(names: list[str]) -> Iterator["str | leafindex.BadInputError"]:
 
 def _decodable(path: str) -> str:
     from leafindex.images.decode import decode
-    from leafindex.images.inputs import file_bytes
+    from leafindex.index.reading import named_bytes
 
-    decode(file_bytes(path, path), path)
+    decode(named_bytes(path)[1], path)
     return path
+
+
+COMMANDS = (identify, search, check)

@@ -1,13 +1,11 @@
 """Send a command's results to stdout or to a file."""
 
-import csv
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from leafindex.cli.console import harmless
-from leafindex.errors import UsageError
 
 Row = Mapping[str, Any]
 
@@ -17,10 +15,10 @@ class Results:
 
     def __init__(self, as_json: bool, output: Path | None, *, hidden: Sequence[str] = ()) -> None:
         """`hidden` columns are too wide for a terminal, and appear only in files."""
-        if output and output.suffix.lower() != ".csv":
-            raise UsageError(f"{output}: --output writes .csv files")
-        if output and not output.parent.is_dir():
-            raise UsageError(f"{output}: there is no folder {output.parent}")
+        if output:
+            from leafindex.index.table_files import SPREADSHEETS, check_destination
+
+            check_destination(output, SPREADSHEETS)
         self._as_json, self._output, self._hidden = as_json, output, hidden
         self._rows: list[Row] = []
 
@@ -37,7 +35,7 @@ class Results:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         columns = list(dict.fromkeys(name for row in self._rows for name in row))
         if self._output and not (failure and not self._rows):
-            _write_csv(self._output, columns, self._rows)
+            _write_file(self._output, columns, self._rows)
         elif self._rows:
             _print_table([name for name in columns if name not in self._hidden], self._rows)
 
@@ -68,12 +66,10 @@ def _print_table(columns: Sequence[str], rows: Sequence[Row]) -> None:
         print("  ".join(padded).rstrip())
 
 
-def _write_csv(path: Path, columns: Sequence[str], rows: Sequence[Row]) -> None:
-    def cell(value: Any) -> str:
-        text = _text(value)
-        return f"'{text}" if isinstance(value, str) and text.startswith(tuple("=+-@\t\r")) else text
+def _write_file(path: Path, columns: Sequence[str], rows: Sequence[Row]) -> None:
+    from leafindex.index.table_files import write_spreadsheet
 
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows(
-            [columns, *([cell(row.get(name)) for name in columns] for row in rows)]
-        )
+    def cell(value: Any) -> Any:
+        return value if value is None or type(value) in (int, float) else _text(value)
+
+    write_spreadsheet(path, columns, ([cell(row.get(name)) for name in columns] for row in rows))

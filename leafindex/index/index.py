@@ -1,26 +1,32 @@
 """Everything a program does with an index. docs/python.md is the manual."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self, get_args
 
 import numpy as np
 
 from leafindex.blobs.files import absolute
 from leafindex.coordinator.answers import Identification, LabelCheck, SearchResult
+from leafindex.coordinator.follower import Snapshot
 from leafindex.coordinator.identify import identify
 from leafindex.coordinator.search import search
+from leafindex.coordinator.subject import Subject
 from leafindex.errors import UsageError
-from leafindex.images.inputs import ImageInput, file_bytes, input_name
+from leafindex.images.inputs import ImageInput
 from leafindex.index.checking import check_own, check_visitors
 from leafindex.index.engine import Engine
+from leafindex.index.exporting import export
+from leafindex.index.reading import named_bytes
 from leafindex.index.visitors import Rejected, fail, visitors
 from leafindex.ingest.bulk import commit_harvests
 from leafindex.ingest.report import IngestReport, Progress
 from leafindex.ingest.single import add_one
 from leafindex.records import Kind, Record, image_id, parse_details, printable
 from leafindex.sources.collection import Collection
+from leafindex.store.aliases import read_aliases, rename_labels
 from leafindex.store.catalogue import Catalogue, Ordinals, Where
 from leafindex.store.edits import change_records, remove_images, restore_images
 from leafindex.store.segments import THUMBNAIL
@@ -76,7 +82,7 @@ class Index:
         if not images:
             raise UsageError("identify needs at least one image")
         snapshot = self.engine.snapshot()
-        subjects = [self.engine.subject(snapshot, one, kind) for one in images]
+        subjects = [self._subject(snapshot, one, kind) for one in images]
         return identify(snapshot, subjects, snapshot.voters(where), top=top, channels=channels)
 
     def search(
@@ -91,7 +97,7 @@ class Index:
         """Which images are like this one?"""
         _check_query(top, kind)
         snapshot = self.engine.snapshot()
-        subject = self.engine.subject(snapshot, image, kind)
+        subject = self._subject(snapshot, image, kind)
         return search(
             snapshot, subject, snapshot.catalogue.matching(where), top=top, channels=channels
         )
@@ -111,7 +117,7 @@ class Index:
         if source is None:
             return check_own(self.engine.population(), group_by, where)
         snapshot = self.engine.snapshot()
-        items = Collection.of([source], **({"where": where} if where else {})).items()
+        items = self.collection(source, **({"where": where} if where else {})).items()
         return check_visitors(
             snapshot, visitors(self.engine, snapshot, items, rejected), group_by, rejected
         )
@@ -127,7 +133,11 @@ class Index:
 
         With `update`, what the sources now say of known images replaces what was stored.
         """
-        collection, engine, report = Collection.of(sources, **options), self.engine, IngestReport()
+        collection, engine, report = (
+            self.collection(*sources, **options),
+            self.engine,
+            IngestReport(),
+        )
 
         def tick() -> None:
             report.seen += 1
@@ -141,15 +151,22 @@ class Index:
         engine.wrote(ingest=True)
         return report
 
+    def collection(
+        self, *sources: str | os.PathLike[str] | Collection, **options: Any
+    ) -> Collection:
+        """The sources as this index reads them, which is with its aliases."""
+        collection, aliases = Collection.of(sources, **options), self.aliases()
+        return replace(collection, aliases={**collection.aliases, **aliases})
+
     def add(self, image: ImageInput, **fields: Any) -> Record:
         """Add one image, durably, keeping its original. `fields` are a record's, or your own."""
-        name = printable(input_name(image))
-        data = file_bytes(image, name)
+        name, data = named_bytes(image)
         source = printable(absolute(image)) if isinstance(image, str | os.PathLike) else "upload"
         return self.insert(Record.new(image_id(data), parse_details(fields, name), source), data)[0]
 
     def insert(self, record: Record, data: bytes, *, serial: bool = False) -> tuple[Record, bool]:
         """`add` for a ready-made record. Returns it as stored, and whether the image was new."""
+        record = record.under_names(self.aliases())
         result = add_one(
             self.engine.store, lambda one: self.engine.extractor(one, serial=serial), record, data
         )
@@ -179,6 +196,31 @@ class Index:
         """Set a label that no later ingest undoes. This also settles a conflict."""
         cleaned = parse_details({"label": label}, id).label
         return self.edit(id, lambda record: record.with_label(cleaned))
+
+    def rename(self, names: Mapping[str, str]) -> dict[str, int]:
+        """Rename or merge labels in one commit; returns how many images each old name had.
+
+        The old names stay as aliases: images that arrive under one get the new name.
+        """
+        cleaned = {_label(old): _label(new) for old, new in names.items()}
+        counts = rename_labels(
+            self.engine.store, {old: new for old, new in cleaned.items() if old != new}
+        )
+        self.engine.wrote()
+        return counts
+
+    def aliases(self) -> dict[str, str]:
+        """Old labels to new, from every `rename` so far."""
+        return read_aliases(self.engine.catalogue())
+
+    def export(
+        self, path: str | os.PathLike[str], *, vectors: bool = False, where: Where | None = None
+    ) -> int:
+        """Write records to a .parquet, .csv or .xlsx file; returns how many."""
+        catalogue = self.engine.catalogue()
+        ordinals = np.flatnonzero(catalogue.matching(where))
+        export(catalogue, ordinals, Path(path).expanduser(), vectors=vectors)
+        return len(ordinals)
 
     def edit(self, id: str, change: Callable[[Record], Record]) -> Record:
         """Replace a record with what `change` makes of it, which may be called more than once."""
@@ -218,6 +260,16 @@ class Index:
             format_version=FORMAT_VERSION,
             commit=state.commit,
         )
+
+    def _subject(self, snapshot: Snapshot, image: ImageInput, kind: Kind | None) -> Subject:
+        name, data = named_bytes(image)
+        return self.engine.subject(snapshot, data, kind, name)
+
+
+def _label(text: str) -> str:
+    if label := parse_details({"label": text}, "a label").label:
+        return label
+    raise UsageError("a label cannot be renamed from or to a blank")
 
 
 def _selection(ids: Sequence[str], where: Where | None) -> Callable[[Catalogue], Ordinals]:
