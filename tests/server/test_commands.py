@@ -73,9 +73,7 @@ def test_the_demo_serves_when_asked_and_ends_in_a_script(tmp_path):
 def test_duplicates_lists_each_pair_once(light, light_folder, leaves):
     turned = light.add(encoded(moved(draw_leaf("Drawn oak", 1), degrees=70)), label="Other")
     light.remove(light.add(encoded(np.rot90(draw_leaf("Drawn alder", 1)).copy())).id)
-    lines = run_cli("duplicates", "--index", light_folder, "--json").lines
-    # Drawn leaves of one species can pass for copies, so only pairs across labels are counted.
-    (line,) = [one for one in lines if one["label"] != one["its_label"]]
+    (line,) = run_cli("duplicates", "--index", light_folder, "--json").lines
     assert (line["id"], line["label"], line["its_label"]) == (turned.id, "Other", "Drawn oak")
     assert line["its_source"] == str(leaves / "Drawn oak" / "1.jpg")
 
@@ -88,5 +86,5 @@ def test_finding_duplicates_verifies_only_a_few_candidates_an_image(light, monke
         return count_inliers(*arguments)
 
     monkeypatch.setattr(shard, "count_inliers", counting)
-    list(find_duplicates(light.engine))
+    assert list(find_duplicates(light.engine)) == []
     assert len(light) <= sum(verified) <= 8 * len(light)

@@ -48,6 +48,12 @@ def test_the_reply_flags_a_label_that_the_index_disagrees_with(site):
     assert (check["verdict"], check["alternative"]) == ("disagrees", "Drawn willow")
 
 
+def test_a_label_sent_under_its_old_name_is_checked_under_the_new(site):
+    site.service.index.rename({"Drawn oak": "Quercus"})
+    added = site.add(leaf_bytes(), label="Drawn oak")
+    assert (added["label"], added["check"]["verdict"]) == ("Quercus", "agrees")
+
+
 def test_an_image_that_cannot_be_vetted_is_still_acknowledged(site, monkeypatch):
     def unavailable(*_):
         raise leafindex.UnavailableError("no answer from: shard 0")

@@ -50,6 +50,8 @@ function finished({ state, mislabels, duplicates, more }, refresh) {
       [named(alternative), ` (${percent(alternative_score)}).`],
     ];
     const settle = (text) => async () => {
+      const several = images.length > 1 && text !== label;
+      if (several && !confirm(`Relabel all ${images.length} images as ${text}?`)) return;
       for (const image of images) await relabel(image, text);
     };
     const choices = [

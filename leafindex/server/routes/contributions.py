@@ -67,9 +67,8 @@ async def add_image(
         response.headers["Location"] = f"/v1/images/{record.id}"
         try:
             with service.metrics.stages.labels("vet").time():
-                copies, check = vet(
-                    service.engine.snapshot(), record.id, upload.name, details.label
-                )
+                claimed = service.index.aliases().get(details.label or "", details.label)
+                copies, check = vet(service.engine.snapshot(), record.id, upload.name, claimed)
         except (LeafIndexError, OSError) as error:  # the image is in, and the reply must say so
             _log.warning("%s was added unchecked: %s", record.id, error)
             return caller.view(record, Contribution, duplicates=None, check=None)
