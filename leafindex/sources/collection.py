@@ -1,6 +1,7 @@
 """The sources of one ingest, and how to read them. docs/collections.md is the manual."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -27,6 +28,8 @@ from leafindex.sources.shard import Shard, is_shard
 from leafindex.sources.tables import text_encoding
 
 Location = str | os.PathLike[str]
+
+_HIGHEST_SHARD = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -151,6 +154,10 @@ def _roots(name: str) -> Iterator[str]:
         walk(root := absolute(name))
         yield root
     except NotFoundError as missing:
+        # braceexpand lists a whole range before it yields the first name.
+        ranges = re.findall(r"\{-?(\d+)\.\.-?(\d+)", name)
+        if any(int(end) > _HIGHEST_SHARD for ends in ranges for end in ends):
+            raise UsageError(f"{name}: a range can count up to {_HIGHEST_SHARD:,}") from None
         try:
             for one in braceexpand(name, escape=False):
                 walk(root := absolute(one))

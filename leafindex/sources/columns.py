@@ -89,7 +89,7 @@ class Columns:
         fields = {
             name: cell
             for name, cell in zip(self.names, cells, strict=True)
-            if cell and not (cell in MISSING and name in _RESERVED)
+            if name and cell and not (cell in MISSING and name in _RESERVED)
         }
         label = fields.get("label", "")
         if self._epithets and "genus" in fields and label.islower():
@@ -154,7 +154,7 @@ def fields_of(values: Mapping[str, object], source: str, reading: Reading) -> di
 
 @lru_cache(maxsize=64)
 def _field_names(header: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
-    """For each column, the field it fills. Unrecognised columns keep their own names."""
+    """For each column, the field it fills, if any. Unrecognised columns keep their own names."""
     simple = [simplified(name) for name in header]
     fields: dict[int, str] = {}
 
@@ -170,6 +170,9 @@ def _field_names(header: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -
             raise ValueError(f"{len(places)} columns are named {name!r}: rename all but one")
         fields[places[0]] = field
 
+    if header[:3] == ("id", "source", "label") and FILE not in dict(chosen):  # an edited export
+        fields |= {at: "" for at, name in enumerate(header) if name.startswith("vector:")}
+        fields |= {0: "", 1: FILE}
     for field, name in chosen:
         if name:
             take(field, name)
@@ -178,7 +181,7 @@ def _field_names(header: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -
         if free & _RANKS or "family" in fields.values():
             free.discard("class")  # the rank, not the category
         found = [name for name in usual.split() if name in free]
-        if found and field not in dict(chosen):
+        if found and field not in (*dict(chosen), *fields.values()):
             rivals = [name for name in found if name in _CULTIVARS.split()]
             if rivals and found[0] in _SPECIES.split():
                 one, other = (header[simple.index(name)] for name in (found[0], rivals[0]))

@@ -75,6 +75,8 @@ def sidecar_fields(sidecars: Iterable[File | Held], reading: Reading) -> dict[st
                 found = {"label": data.decode(reading.encoding).strip()}
             elif suffix(sidecar.uri) == ".xml":
                 found = parse_sidecar(data, sidecar.uri) or {}
+            elif data.lstrip().startswith(b"["):
+                continue  # a list of annotations, not fields
             else:
                 values = json_object(data, sidecar.uri)
                 names = {"", *map(simplified, values)}

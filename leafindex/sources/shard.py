@@ -57,5 +57,5 @@ class Shard:
                     if isinstance(item, Item)
                     else item
                 )
-        except BadInputError as error:
-            yield error
+        except BadInputError as error:  # under the part's own name, as the rest of it is unread
+            yield error if error.source == self.name else BadInputError(self.name, str(error))

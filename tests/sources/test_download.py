@@ -1,0 +1,84 @@
+import socket
+
+import pytest
+
+from leafindex import BadInputError
+from leafindex.sources import download
+from leafindex.sources.download import Downloader, is_public
+from tests.helpers import leaf_bytes
+from tests.sources.helpers import read, write
+
+fetch = Downloader(allow_private=True).fetch
+
+
+def test_a_private_address_is_refused_before_any_request(web, tmp_path):
+    web.pages["/a.jpg"] = b"x"
+    write(
+        tmp_path,
+        {"list.csv": f"url\n{web.url}/a.jpg\n{web.url.replace('127.0.0.1', 'localhost')}/a.jpg"},
+    )
+    _, rejections = read(tmp_path / "list.csv")
+    assert ["--allow-private" in text for text in rejections] == [True, True]
+    assert not web.hits
+
+
+def test_each_redirect_is_checked_again(web, monkeypatch):
+    verdicts = iter([True, False])
+    monkeypatch.setattr(download, "is_public", lambda address: next(verdicts))
+    web.pages |= {"/a": [(302, {"Location": "/b"}, b"")], "/b": b"x"}
+    with pytest.raises(BadInputError, match="private"):
+        Downloader().fetch(f"{web.url}/a")
+    assert web.hits == {"/a": 1}
+    assert fetch(f"{web.url}/a") == b"x"
+
+
+def test_which_addresses_are_public():
+    private = "127.0.0.1 10.1.2.3 192.168.0.1 169.254.0.1 100.64.0.1 0.0.0.0 224.0.0.1 ::1 fe80::1 fd00::1"
+    disguised = "::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1:: ::10.0.0.1"
+    assert [one for one in f"{private} {disguised}".split() if is_public(one)] == []
+    assert all(map(is_public, ["8.8.8.8", "2600::1", "64:ff9b::808:808"]))
+
+
+def test_busy_servers_and_short_bodies_are_retried(web):
+    web.pages["/a"] = [(429, {}, b""), (200, {"Content-Length": 9}, b"cut"), (200, {}, b"whole")]
+    assert fetch(f"{web.url}/a") == b"whole"
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause", "requests"),
+    [
+        ((404, {}, b""), "HTTP 404", 1),
+        ((200, {"Content-Length": 10**10}, b""), "larger than the limit", 1),
+        ((200, {"Content-Length": None}, bytes(2000)), "larger than the limit", 1),
+        ((302, {"Location": "/a"}, b""), "more than 5 redirects", 6),
+        ((302, {"Location": "file:///a.jpg"}, b""), "only http and https", 1),
+    ],
+)
+def test_the_fault_of_one_image_is_a_rejection(web, monkeypatch, reply, cause, requests):
+    monkeypatch.setattr(download, "MAX_DOWNLOAD_BYTES", 1000)
+    web.pages["/a"] = [reply]
+    with pytest.raises(BadInputError, match=cause):
+        fetch(f"{web.url}/a")
+    assert web.hits["/a"] == requests
+
+
+def test_a_failed_look_up_is_an_outage(web, monkeypatch):
+    def fail(*_, **__):
+        raise socket.gaierror(socket.EAI_AGAIN, "no resolver")
+
+    monkeypatch.setattr(socket, "getaddrinfo", fail)
+    with pytest.raises(ConnectionError, match="no resolver"):
+        fetch(web.url)
+
+
+def test_an_outage_stops_an_ingest_which_then_goes_on(empty, web, tmp_path):
+    web.pages |= {"/a?id=1&X-Amz-Signature=secret": leaf_bytes(), "/b": [(503, {}, b"")]}
+    first = web.url.replace("//", "//me:secret@") + "/a?id=1&X-Amz-Signature=secret"
+    table = write(tmp_path, {"list.csv": f"url,label\n{first},oak\n{web.url}/b,elm"}) / "list.csv"
+    with pytest.raises(ConnectionError, match="HTTP 503"):
+        empty.ingest(table, allow_private=True)
+    assert empty.ingest(table, allow_private=True, skip_unreachable=True).rejected == 1
+    web.pages["/b"] = leaf_bytes(seed=101)
+    assert empty.ingest(table, allow_private=True).added == 1
+    assert [record.source for record in empty.records()] == [f"{web.url}/a?id=1", f"{web.url}/b"]
+    assert "secret" not in str(list(empty.records()))
