@@ -1,6 +1,7 @@
 """Send a command's results to stdout or to a file."""
 
 import json
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -63,7 +64,8 @@ def _print_table(columns: Sequence[str], rows: Sequence[Row]) -> None:
         padded = (
             cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)
         )
-        print("  ".join(padded).rstrip())
+        encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows may lack a label's letters
+        print("  ".join(padded).rstrip().encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _write_file(path: Path, columns: Sequence[str], rows: Sequence[Row]) -> None:

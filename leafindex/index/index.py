@@ -133,11 +133,8 @@ class Index:
 
         With `update`, what the sources now say of known images replaces what was stored.
         """
-        collection, engine, report = (
-            self.collection(*sources, **options),
-            self.engine,
-            IngestReport(),
-        )
+        collection = self.collection(*sources, **options)
+        engine, report = self.engine, IngestReport()
 
         def tick() -> None:
             report.seen += 1

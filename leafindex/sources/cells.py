@@ -3,6 +3,7 @@
 import datetime
 import json
 import re
+import unicodedata
 from contextlib import suppress
 from typing import Literal
 
@@ -14,14 +15,19 @@ CHANGED_BY_SPREADSHEETS = re.compile(
 """Text that a spreadsheet would take for a formula, a date or another number. In CSV, an apostrophe
 goes before it."""
 MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "-"})
+MISSING |= {"#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!"}  # what failed formulas leave
 
-_KINDS = {"pseudoscan": "scan-like", "scanlike": "scan-like", "photo": "photograph"}
+_KINDS = {
+    "scan": "scan",
+    "scanlike": "scan-like",
+    "pseudoscan": "scan-like",
+    "photograph": "photograph",
+    "photo": "photograph",
+}
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.:](\d\d?)[-/.:](\d\d?)(?:[ T][^/]*)?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})(?:[ T,].*)?")
 _SPELLED = ("%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-_DEGREES = re.compile(
-    r"(\d+(?:\.\d+)?)[° ]*(?:([\d.]+)['\u2032] *(?:([\d.]+)[\"\u2033] *)?)?([NSEW])"
-)
+_DEGREES = re.compile(r"(\d+(?:\.\d+)?)[° ]*(?:([\d.]+)['\u2032] *(?:([\d.]+)\" *)?)?([NSEW])")
 
 
 def cell_text(value: object) -> str:
@@ -39,16 +45,17 @@ def cell_text(value: object) -> str:
 
 def simplified(name: str) -> str:
     """A name without its letter case, spacing, punctuation or namespace, such as `dwc:`."""
-    return re.sub(r"[\W_]", "", re.sub(r"^(https?://.*/|\w+:(?=\w))", "", name)).casefold()
+    local = re.sub(r"^(https?://.*/|\w+:(?=\w))", "", unicodedata.normalize("NFKC", name))
+    return re.sub(r"[\W_]", "", local).casefold()
 
 
 def kind_of(text: str) -> str | None:
-    name = _KINDS.get(simplified(text), text.lower())
-    return name if name in ("scan", "scan-like", "photograph") else None
+    return _KINDS.get(simplified(text))
 
 
 def degrees(text: str) -> str:
     """A coordinate with a decimal point and a sign. What is no coordinate is left to be refused."""
+    text = unicodedata.normalize("NFKC", text.replace("\u2033", '"').replace("\u00ba", "°"))
     text = text.replace(",", ".").replace("\u2212", "-").rstrip("° ")
     if found := _DEGREES.fullmatch(text):
         with suppress(ValueError):

@@ -6,8 +6,8 @@ from xml.etree.ElementTree import ParseError
 from defusedxml import DefusedXmlException, ElementTree
 
 from leafindex.errors import BadInputError
+from leafindex.sources.cells import kind_of
 
-_KINDS = {"scan": "scan", "pseudoscan": "scan-like", "photograph": "photograph"}
 _FIELDS = {
     "genus": "Taxon/Genus",
     "family": "Taxon/Family",
@@ -36,7 +36,7 @@ def parse_sidecar(data: bytes, source: str) -> dict[str, str] | None:
 
     fields = {name: text(path) for name, path in _FIELDS.items()}
     fields["label"] = f"{text('Taxon/Genus')} {text('Taxon/Species')}".strip()
-    fields["kind"] = _KINDS.get(text("Type").lower(), text("Type"))
+    fields["kind"] = kind_of(text("Type")) or text("Type")
     return fields | _date_field(text("Date"))
 
 

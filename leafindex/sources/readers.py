@@ -10,6 +10,7 @@ from leafindex.sources.download import Downloader
 from leafindex.sources.folder import folder_contents, lone_image
 from leafindex.sources.inaturalist import inaturalist, inaturalist_folder, photos_root
 from leafindex.sources.item import Item
+from leafindex.sources.layout import SIDECAR_SUFFIXES
 from leafindex.sources.manifest import Manifest
 from leafindex.sources.parquet import holds_images
 from leafindex.sources.paths import folder_and_name, suffix
@@ -61,8 +62,8 @@ def _contents(source: Source) -> Iterator[Found]:
                 return
     if file is None:
         yield from folder_contents(uri, [name] if source.one_of_several else [], rules)
-    elif file == rules.metadata and source.one_of_several:
-        return  # `photos/*` brought the table along
+    elif source.one_of_several and (file == rules.metadata or suffix(uri) in SIDECAR_SUFFIXES):
+        return  # `photos/*` brought it along
     elif is_shard(uri) and (suffix(uri) != ".parquet" or holds_images(file)):
         yield Shard(file, rules, wrapper=None if source.one_of_several else shard_stem(name))
     elif is_table(uri):

@@ -21,6 +21,8 @@ Row = tuple[int, Sequence[str]]
 """Its line number, and its cells."""
 Rows = Callable[[], Iterator[Row]]
 
+MAX_SHEET_CELLS = 5_000_000
+
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
 _OLD_WORKBOOKS = (".xls", ".ods", ".numbers")
@@ -144,11 +146,13 @@ def _sheets(file: Stored) -> list[Rows]:
     with opened(file) as stream:
         check_expansion(file, sum(one.file_size for one in zipfile.ZipFile(stream).infolist()))
         sheets = openpyxl.load_workbook(stream, data_only=True).worksheets
-        tables = [_sheet_rows(sheet) for sheet in sheets if sheet.sheet_state == "visible"]
+        tables = [_sheet_rows(file, sheet) for sheet in sheets if sheet.sheet_state == "visible"]
     return [table.__iter__ for table in tables]
 
 
-def _sheet_rows(sheet: Any) -> list[Row]:
+def _sheet_rows(file: Stored, sheet: Any) -> list[Row]:
+    if sheet.max_row * sheet.max_column > MAX_SHEET_CELLS:  # one stray cell far out is enough
+        raise BadInputError(file.uri, f"a sheet spans {sheet.dimensions}: save it as CSV")
     grid = [[_shown(cell) for cell in row] for row in sheet.iter_rows()]
     for merged in sheet.merged_cells.ranges:  # one label beside several files
         for row in grid[merged.min_row : merged.max_row]:

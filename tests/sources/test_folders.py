@@ -46,6 +46,11 @@ def test_one_folder_is_no_label_but_siblings_are(photos):
     assert set(labels(photos, label="015").values()) == {"015"}
 
 
+def test_a_glob_may_bring_sidecars_along(tmp_path):
+    write(tmp_path, {"a.jpg": "x", "a.xml": XML})
+    assert labels(*tmp_path.iterdir()) == {"a.jpg": "Acer opalus"}
+
+
 def test_a_split_can_be_chosen(tmp_path):
     write(tmp_path, {"Training/oak/a.jpg": "x", "valid/oak/b.jpg": "x"})
     assert labels(tmp_path, where={"split": "val"}) == {"b.jpg": "oak"}

@@ -100,6 +100,10 @@ def test_a_workbook_is_read_as_it_is_shown(images, tmp_path):
     book.save(path := tmp_path / "two.xlsx")
     with pytest.raises(BadInputError, match="several sheets"):
         read(images, metadata=path)
+    sheet["XFD1000000"] = "stray"
+    book.save(path := tmp_path / "vast.xlsx")
+    with pytest.raises(BadInputError, match="spans A1:XFD1000000"):
+        read(images, metadata=path)
 
 
 @pytest.mark.parametrize(
