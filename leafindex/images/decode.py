@@ -3,7 +3,9 @@
 import io
 import struct
 import sys
+import threading
 import warnings
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,9 @@ Pixels = NDArray[np.uint8]
 
 LONG_SIDE = 1024
 
+_GIANT_PIXELS = 64_000_000
+_one_giant = threading.Lock()
+"""Such an image can take a gigabyte while it is decoded, so threads take turns."""
 _WHITES = (1, 255, 1023, 4095, 16383, 65535)
 """Scanners put 10, 12 or 14 bits in 16 without saying so."""
 _TURNS = {
@@ -49,7 +54,8 @@ def decode(data: bytes, name: str) -> Pixels:
         if min(image.size) < MIN_SIDE:
             size = f"{image.width}x{image.height}"
             raise BadInputError(name, f"{size} pixels is too small: the least is {MIN_SIDE} a side")
-        return _to_pixels(image, data)
+        with _one_giant if image.width * image.height > _GIANT_PIXELS else nullcontext():
+            return _to_pixels(image, data)
     except (BadInputError, MemoryError):
         raise
     except UnidentifiedImageError:
