@@ -201,6 +201,10 @@ def _parquet(file: Stored) -> Table:
 
     def rows() -> Iterator[Row]:
         with opened(file) as stream:
-            yield from (row for row in parquet_rows(pq.ParquetFile(stream), header) if any(row[1]))
+            yield from (
+                row
+                for row in parquet_rows(pq.ParquetFile(stream, pre_buffer=False), header)
+                if any(row[1])
+            )
 
     return Table(file.uri, header, rows)
