@@ -1,22 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/installed
 
-.PHONY: demo test lint
+.PHONY: demo test lint services cluster bench
 
-demo: $(INSTALLED)
+demo: .venv/installed
 	$(BIN)/leafindex demo
 
-test: $(INSTALLED)
+test: .venv/installed-dev
+	cluster/install.sh --browser
 	$(BIN)/pytest
 
-lint: $(INSTALLED)
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-$(INSTALLED): pyproject.toml
+services:
+	cluster/install.sh
+
+cluster: .venv/installed services
+	$(BIN)/python -m cluster
+
+# GALLERY and QUERIES are folders of labelled images. WORK keeps indexes between runs.
+bench: .venv/installed-bench services
+	PATH="$(CURDIR)/$(BIN):$$PATH" benchmarks/run.sh "$(GALLERY)" "$(QUERIES)" "$(or $(WORK),.bench)"
+
+.venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

@@ -1,9 +1,12 @@
 """What the benchmarks share."""
 
+import re
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -47,3 +50,45 @@ def milliseconds(work: Callable[..., object], inputs: Iterable[object]) -> list[
         work(one)
         times.append(1000 * (time.perf_counter() - start))
     return times
+
+
+def interleaved(
+    contestants: dict[str, Callable[..., object]], inputs: Sequence[object]
+) -> dict[str, list[float]]:
+    """Milliseconds for each input. They take turns in blocks, so that drift hits all of them alike."""
+    times: dict[str, list[float]] = {name: [] for name in contestants}
+    for work in contestants.values():
+        work(inputs[0])
+    for start in range(0, len(inputs), 10):
+        for name, work in contestants.items():
+            time.sleep(0.2)  # until the last one's idle threads stop spinning
+            times[name] += milliseconds(work, inputs[start : start + 10])
+    return times
+
+
+def report(work: str, ours: float, peers: dict[str, float], note: str = "") -> None:
+    """One line for each peer. Times are in milliseconds."""
+    for name, theirs in peers.items():
+        print(f"{work}: {ours:.4g} ms | {name}: {theirs:.4g} ms | {theirs / ours:.2f}x", flush=True)
+    if note:
+        print(f"  {note}", flush=True)
+
+
+@contextmanager
+def serving(index: str | Path, *options: str) -> Iterator[str]:
+    """The URL of a `leafindex serve` that is ready."""
+    options = ("--index", str(index), "--port", "0", "--rate", "1000000", *options)
+    with (
+        tempfile.NamedTemporaryFile("r") as log,
+        subprocess.Popen(
+            [sys.executable, "-m", "leafindex", "serve", *options], stderr=log
+        ) as server,
+    ):
+        try:
+            while not (ready := re.search(r"Ready: (\S+) ", Path(log.name).read_text())):
+                if server.poll() is not None:
+                    sys.exit(Path(log.name).read_text())
+                time.sleep(0.1)
+            yield ready[1]
+        finally:
+            server.terminate()

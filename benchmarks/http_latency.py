@@ -1,6 +1,6 @@
 """What HTTP adds to `identify`, and what continuous inserts do to its p95.
 
-    python benchmarks/http_latency.py INDEX QUERIES INSERTS
+    python -m benchmarks.http_latency INDEX QUERIES INSERTS
 
 It works on a temporary copy of INDEX. The exit status is 1 if a request failed or a goal was missed.
 """
@@ -8,22 +8,20 @@ It works on a temporary copy of INDEX. The exit status is 1 if a request failed 
 import argparse
 import itertools
 import json
-import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import numpy as np
 
 import leafindex
+from benchmarks.common import serving
 from leafindex.images.limits import IMAGE_SUFFIXES
 
 MOST_ADDED_MS = 5
@@ -41,7 +39,7 @@ def main() -> None:
     queries = list(itertools.islice(itertools.cycle(queries), arguments.count))
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree(arguments.index, Path(scratch) / "index")
-        with leafindex.open(copy) as index, serving(copy, Path(scratch) / "log") as url:
+        with leafindex.open(copy) as index, serving(copy) as url:
             figures = measure(index, url, queries, images_in(arguments.inserts))
     print(json.dumps({name: round(value, 2) for name, value in figures.items()}, indent=2))
     met = figures["http_adds_ms"] <= MOST_ADDED_MS and figures["p95_slowdown"] <= MOST_SLOWDOWN
@@ -97,21 +95,6 @@ def insert_until(stop: threading.Event, url: str, paths: Sequence[Path]) -> int:
             ).raise_for_status()
             inserted += 1
     return inserted
-
-
-@contextmanager
-def serving(index: Path, log: Path) -> Iterator[str]:
-    options = ["--index", str(index), "--port", "0", "--rate", "1000000"]
-    command = [sys.executable, "-m", "leafindex", "serve", *options]
-    with log.open("w") as file, subprocess.Popen(command, stderr=file) as server:
-        try:
-            while not (ready := re.search(r"Ready: (\S+) ", log.read_text())):
-                if server.poll() is not None:
-                    sys.exit(log.read_text())
-                time.sleep(0.1)
-            yield ready[1]
-        finally:
-            server.terminate()
 
 
 def client_of(url: str) -> httpx.Client:

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     StringConstraints,
@@ -61,7 +61,9 @@ def image_id(data: bytes) -> str:
 
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME_LENGTH)]
-Label = Annotated[Name, AfterValidator(clean_label)]
+Label = Annotated[
+    Name, BeforeValidator(lambda text: clean_label(text) if isinstance(text, str) else text)
+]
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH)]
 
 

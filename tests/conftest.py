@@ -7,6 +7,8 @@ import leafindex
 from leafindex.cli.drawn import draw_collection
 from tests.helpers import LEAVES_EACH, LIGHT_PROFILE
 
+pytest_plugins = ["tests.services"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

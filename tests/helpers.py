@@ -4,12 +4,14 @@ import io
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from leafindex.blobs import open_blobs
 from leafindex.cli.drawn import SPECIES, draw_leaf
 
 LABELS = list(SPECIES)
@@ -60,3 +62,20 @@ def run_cli(*arguments, status=0, **options):
     if "--json" in arguments:
         done.lines = [json.loads(line) for line in done.stdout.splitlines()]
     return done
+
+
+def copy_index(folder, uri):
+    """Copy a folder's files, less any cache, to another folder or to S3."""
+    blobs = open_blobs(str(uri))
+    for path in Path(folder).rglob("*"):
+        if path.is_file() and (key := path.relative_to(folder)).parts[0] != "cache":
+            blobs.create(key.as_posix(), path.read_bytes())
+
+
+def eventually(condition, seconds=60):
+    """What `condition` returns, once that is true."""
+    give_up = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < give_up, "it never came true"
+        time.sleep(0.1)
+    return result

@@ -17,20 +17,19 @@ from leafindex.blobs.protocol import BlobInfo
 from leafindex.errors import StoreError
 
 _CONFLICT_ATTEMPTS = 8
+_SETTINGS = ("LEAFINDEX_S3_TIMEOUT", "AWS_ENDPOINT_URL", "AWS_PROFILE", "AWS_ACCESS_KEY_ID")
 _PROBE = "probes/conditional-write"
 
 
 def _client() -> Any:
-    return _client_for(
-        tuple(sorted(item for item in os.environ.items() if item[0].startswith("AWS_")))
-    )
+    return _client_for(*map(os.environ.get, _SETTINGS))
 
 
 @cache
-def _client_for(_settings: tuple[tuple[str, str], ...]) -> Any:
+def _client_for(timeout: str | None, *_: str | None) -> Any:
     config = Config(
         connect_timeout=3,
-        read_timeout=float(os.environ.get("LEAFINDEX_S3_TIMEOUT", "20")),
+        read_timeout=float(timeout or 20),
         retries={"mode": "standard", "total_max_attempts": 3},
         max_pool_connections=64,
         # boto3's newer default checksums are refused by several S3-compatible stores.

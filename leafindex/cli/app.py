@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from leafindex.cli import demo, evaluate, ingest, manage, query
+from leafindex.cli import demo, evaluate, ingest, maintain, manage, query, serve
 from leafindex.cli.console import FAILED, INTERRUPTED, WRONG_USAGE, NoteHandler, note
 from leafindex.errors import LeafIndexError, UsageError
 
@@ -16,18 +16,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    ingest.ingest,
-    query.identify,
-    query.search,
-    query.check,
-    manage.info,
-    manage.relabel,
-    manage.remove,
-    manage.restore,
-    demo.demo,
-):
-    app.command()(command)
+for module in (ingest, query, manage, maintain, serve, demo):
+    for command in module.COMMANDS:
+        app.command()(command)
 app.add_typer(evaluate.app, name="evaluate")
 
 

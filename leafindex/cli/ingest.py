@@ -8,6 +8,7 @@ import typer
 
 import leafindex
 from leafindex.cli import reading
+from leafindex.cli.cluster import GpuShare, RayAddress, Workers
 from leafindex.cli.console import INTERRUPTED, SOME_REJECTED, note
 from leafindex.cli.options import DEFAULT_INDEX, AsJson, Filters, IndexUri, Output, parse_filters
 from leafindex.cli.results import Results
@@ -48,6 +49,9 @@ def ingest(
     image_root: reading.ImageRoot = None,
     allow_private: reading.AllowPrivate = False,
     skip_unreachable: reading.SkipUnreachable = False,
+    ray: RayAddress = None,
+    workers: Workers = None,
+    gpu_share: GpuShare = 1.0,
     index: IndexUri = DEFAULT_INDEX,
     as_json: AsJson = False,
     output: Output = None,
@@ -72,7 +76,9 @@ def ingest(
         if dry_run:
             seen, rejected = _show_preview(collection, index, results)
         else:
-            with leafindex.open(index, create=True, profile=profile) as opened:
+            with leafindex.open(
+                index, create=True, profile=profile, ray=ray, workers=workers, gpu_share=gpu_share
+            ) as opened:
                 report = ingest_with_progress(opened, collection, update=update)
             results.add(report.counts())
             seen, rejected = report.seen, report.rejected

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import leafindex
+from leafindex.cli.cluster import RedisUrls
 from leafindex.cli.console import note
 from leafindex.cli.options import DEFAULT_INDEX, AsJson, Filters, IndexUri, Output, parse_filters
 from leafindex.cli.reading import Encoding
@@ -66,15 +67,28 @@ def remove(
     ] = None,
     where: Filters = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
+    purge: Annotated[
+        bool, typer.Option("--purge", help="Erase them now, beyond restoring.")
+    ] = False,
+    redis: RedisUrls = None,
     index: IndexUri = DEFAULT_INDEX,
     as_json: AsJson = False,
     output: Output = None,
 ) -> None:
     """Take images out of the index. No later ingest brings them back."""
-    with Results(as_json, output) as results, leafindex.open(index) as opened:
+    with Results(as_json, output) as results, leafindex.open(index, redis=redis) as opened:
         records = opened.remove(*ids or (), where=parse_filters(where), dry_run=dry_run)
         _show(results, records)
-    note(f"{'Would remove' if dry_run else 'Removed'} {len(records)} images.")
+        note(f"{'Would remove' if dry_run else 'Removed'} {len(records)} images.")
+        if purge and not dry_run:
+            done = opened.compact(purge=True)
+            note(
+                f"Erased {done.images_dropped} images' records, descriptors, thumbnails and kept "
+                f"originals from the store, this machine's cache{' and Redis' if redis else ''} "
+                f"({done.files_deleted} files deleted, {done.files_waiting} waiting).\n"
+                "What remains: their ids, which keep them out; the source files listed; backups and "
+                "old versions of S3 objects; and any other cache or Redis, until its server follows."
+            )
 
 
 def restore(

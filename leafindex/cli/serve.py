@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import leafindex
+from leafindex.cli.cluster import RayAddress, RedisUrls
 from leafindex.cli.duplicates import duplicates
 from leafindex.cli.keys import KEYS_OPTION, add_key, revoke_key
 from leafindex.cli.options import DEFAULT_INDEX, IndexUri
@@ -31,6 +32,12 @@ def serve(
         int, typer.Option(min=0, help="How many queries may wait, and how many contributions.")
     ] = Settings.queue,
     shards: Annotated[int, typer.Option(min=1, help="Slices to divide the images into.")] = 1,
+    redis: RedisUrls = None,
+    ray: RayAddress = None,
+    deadline: Annotated[
+        float,
+        typer.Option(min=0.01, help="Seconds that a step of a query waits for a shard or Redis."),
+    ] = 2.0,
     index: IndexUri = DEFAULT_INDEX,
 ) -> None:
     """Serve the HTTP API and the web page."""
@@ -38,7 +45,7 @@ def serve(
 
     origins = tuple(origin.rstrip("/") for origin in allow_origin or ())
     settings = Settings(host, port, keys, queue, rate, tuple(share_field or ()), origins)
-    with leafindex.open(index, shards=shards) as opened:
+    with leafindex.open(index, shards=shards, redis=redis, ray=ray, deadline=deadline) as opened:
         Server(opened, settings).run()
 
 

@@ -13,7 +13,6 @@ from leafindex.coordinator.vote import Ballot
 from leafindex.describe.profile import Profile, parse_profile
 from leafindex.lazy import lazy
 from leafindex.match.batch import Rows
-from leafindex.match.buckets import key_bits_for
 from leafindex.match.hash_table import HashTable, LocalSearch
 from leafindex.match.loaders import BucketSource, ShardSource, read_features
 from leafindex.match.neighbours import NeighbourSearch
@@ -102,8 +101,7 @@ class Follower:
         if settings is None:
             return None
         if settings.matching == "votes":
-            bits = settings.key_bits or key_bits_for(state.next_ordinal)
-            return HashTable(self._backends.buckets.at(state, profile, bits), settings.probes)
+            return HashTable(self._backends.buckets.at(state, profile), settings.probes)
         if before and before.catalogue.state.segments == state.segments:
             return before.gallery.local
         parts = [

@@ -106,7 +106,7 @@ class Gallery:
             len(distances), len(ordinals)
         )
         gaps = np.isnan(table)
-        alike = ~gaps[: len(spaces)].any(axis=0) & gaps[len(spaces) :].all(axis=0)
+        alike = np.asarray(~gaps[: len(spaces)].any(axis=0) & gaps[len(spaces) :].all(axis=0))
         evidence = Evidence(spaces, ordinals, table[: len(spaces)], alike, tuple(missing)).within(
             distances
         )

@@ -15,6 +15,7 @@ from leafindex.errors import UnavailableError, UsageError
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "off",  # or a head reports that statistics are off
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # would upload the working directory under `uv run`
 }
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}

@@ -12,6 +12,7 @@ from leafindex.ingest.generation import load_extractor
 from leafindex.lazy import lazy
 from leafindex.sources.item import Item
 from leafindex.sources.part import Part
+from leafindex.store.state import Generation
 from leafindex.store.store import Store
 
 
@@ -28,13 +29,12 @@ class ExtractorActor:
     def _store(self) -> Store:
         return Store(open_blobs(self._uri))
 
-    def begin(self, part: Part, done: int, careful: bool) -> None:
+    def begin(self, part: Part, successor: Generation | None, done: int, careful: bool) -> None:
         """Start on a part, past its first `done` inputs."""
         catalogue = self._store.refresh()
-        extractor = cache(
-            partial(load_extractor, catalogue.blobs, catalogue.state.generation, self._runtime)
-        )
-        self._describer = Describer(catalogue, extractor, self._threads)
+        generation = successor or catalogue.state.generation
+        extractor = cache(partial(load_extractor, catalogue.blobs, generation, self._runtime))
+        self._describer = Describer(catalogue, extractor, self._threads, successor)
         self._inputs = islice(inputs_of(part), done, None)
         self._harvests = self._describer.harvests(self._inputs)
         if careful:  # if loading the networks is what kills it, no image must take the blame

@@ -14,6 +14,7 @@ from leafindex.distributed.extractor_actor import ExtractorActor
 from leafindex.errors import BadInputError, UnavailableError, UsageError
 from leafindex.ingest.describing import Harvest
 from leafindex.sources.part import Batch, Part
+from leafindex.store.state import Generation
 
 _STEP_SECONDS = 1800  # to find a node, load the networks or finish a step; longer is a hang
 _OUTAGE_ATTEMPTS, _OUTAGE_PAUSE = 4, 2.0
@@ -55,7 +56,7 @@ class ExtractorPool:
     gpu_share: float
 
     def harvests(
-        self, parts: Iterable[Part], tick: Callable[[int], None]
+        self, parts: Iterable[Part], tick: Callable[[int], None], successor: Generation | None
     ) -> Generator[Harvest, None, None]:
         """One thread drives each actor. A failure ends the run, after what was finished is yielded."""
         results: queue.SimpleQueue[Harvest | BaseException | None] = queue.SimpleQueue()
@@ -70,7 +71,7 @@ class ExtractorPool:
                         part = next(todo, None)
                     if part is None:
                         break
-                    worker.work_through(part, results.put)
+                    worker.work_through(part, successor, results.put)
             except BaseException as error:
                 results.put(error)
             results.put(None)
@@ -107,14 +108,16 @@ class _Worker:
         self._pool, self._shape, self._stopping = pool, shape, stopping
         self._actor: Any = None
 
-    def work_through(self, part: Part, deliver: Callable[[Harvest], None]) -> None:
+    def work_through(
+        self, part: Part, successor: Generation | None, deliver: Callable[[Harvest], None]
+    ) -> None:
         """After two crashes it goes image by image, and rejects one that alone kills two more actors."""
         done = crashes = outages = unexplained = 0
         suspect = None
         while True:
             try:
                 current, careful = None, unexplained >= 2
-                self._call("begin", part, done, careful)
+                self._call("begin", part, successor, done, careful)
                 while True:
                     current = self._call("next_source") if careful else None
                     if (harvest := self._call("step")) is None:

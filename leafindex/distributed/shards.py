@@ -1,10 +1,11 @@
 """Vector shards as Ray actors that restart by themselves and load from the store."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,20 @@ from ray.exceptions import RayError
 
 from leafindex.blobs import open_blobs
 from leafindex.coordinator.fitted import Fit
+from leafindex.describe.local.rmmh import FEATURE
 from leafindex.describe.profile import Profile, parse_profile
 from leafindex.match.loaders import ShardLoader, cache_of
 from leafindex.match.metric import Metric
-from leafindex.match.shard import Hits, Query, QueryVector, Shard
+from leafindex.match.shard import Hits, Query, QueryVector, Shard, prepare_query
 from leafindex.store.log import Log
 from leafindex.store.state import State
 
 _CONCURRENCY = 4
 _MOST_PENDING = 256  # beyond this a shard is hanging, and calls to it fail at once
-_LOAD_SECONDS = 120
+_LOAD_SECONDS = 600
+_HOME = "leafindex_shards"  # if any node has this Ray resource, shards run only on such nodes
+
+_log = logging.getLogger(__name__)
 
 Version = tuple[str, str | None]
 """A generation and a fit. Query vectors only mean something to a shard of their own version."""
@@ -93,11 +98,13 @@ class RayShards:
     def __init__(self, uri: str, count: int, deadline: float) -> None:
         self._uri, self._count, self._deadline = uri, count, deadline
         self.actors: list[Any] = []
-        self._loaded: tuple[Version, int] | None = None
+        self._loaded: tuple[Version, int, bool] | None = None
 
     def at(self, state: State, profile: Profile, metric: Metric) -> "RemoteShards":
         if not self.actors:
+            marked = _HOME in ray.cluster_resources()
             actor = ray.remote(ShardActor).options(
+                resources={_HOME: 0.01} if marked else None,
                 num_cpus=0,  # they must not wait for cores that a nightly ingest holds
                 max_restarts=-1,
                 max_concurrency=_CONCURRENCY,
@@ -107,9 +114,12 @@ class RayShards:
             self.actors = [actor.remote(self._uri, at, self._count) for at in range(self._count)]
         shards = RemoteShards(self.actors, state, self._deadline)
         # A few new images load within a query's deadline. Reloading everything may not.
-        reloads = self._loaded != (_version(state), state.epoch)
-        shards.scatter("catch_up", _LOAD_SECONDS if reloads else 0, state.commit)
-        self._loaded = _version(state), state.epoch
+        loaded = _version(state), state.epoch, bool(state.segments)
+        if loaded == self._loaded:
+            shards.scatter("catch_up", 0, state.commit)
+        else:
+            _warm_up(replace(shards, deadline=_LOAD_SECONDS), profile, metric)
+        self._loaded = loaded
         return shards
 
     def close(self) -> None:
@@ -152,9 +162,27 @@ class RemoteShards:
         for call in (
             ray.wait(list(calls), num_returns=len(calls), timeout=seconds)[0] if calls else ()
         ):
-            with suppress(RayError):
+            try:
                 answers[calls[call]] = ray.get(call)
+            except RayError as error:
+                _log.warning(
+                    "Shard %d failed: %s", calls[call], getattr(error, "cause", None) or "it died"
+                )
         return answers
+
+
+def _warm_up(shards: RemoteShards, profile: Profile, metric: Metric) -> None:
+    """A made-up query, so that no real one waits for a shard to load or a kernel to compile."""
+    blank = {
+        one.key: np.zeros(8, FEATURE) if one.metric == "matches" else np.ones(one.dimension)
+        for one in profile.spaces
+    }
+    query, images = prepare_query(blank, profile.spaces, metric), shards.state.next_ordinal
+    vectors = {key: one for key, one in query.items() if isinstance(one, QueryVector)}
+    shards.shortlist(
+        vectors, np.ones(images, bool), 1, all(len(one.sketch) for one in vectors.values())
+    )
+    shards.score(query, np.arange(max(0, images - 64), images))
 
 
 def _version(state: State) -> Version:

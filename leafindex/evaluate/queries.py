@@ -10,7 +10,6 @@ from leafindex.errors import BadInputError, NotFoundError, UsageError
 from leafindex.index import Index
 from leafindex.index.visitors import Rejected, Visitor, visitors
 from leafindex.match.batch import stored_descriptors
-from leafindex.sources.collection import Collection
 from leafindex.sources.imageclef import parse_sidecar
 from leafindex.sources.item import Item
 from leafindex.store.segments import THUMBNAIL
@@ -25,7 +24,7 @@ def queries_from(
     try:
         other = leafindex.index.open(source)
     except NotFoundError:
-        items = Collection.of([source]).items()
+        items = index.collection(source).items()
         if truth:
             items = (_with_truth(item, truth) if isinstance(item, Item) else item for item in items)
         return visitors(index.engine, snapshot, items, rejected)

@@ -136,7 +136,7 @@ def _gather(
         rows = np.array([spaces.index(space) for space in evidence.spaces], np.int64)
         distances[np.ix_(rows, evidence.ordinals)] = evidence.distances
         total += distances[:, members]
-    return Evidence(spaces, patterns[:, 0], total, ~np.isnan(total).any(axis=0)).within(
+    return Evidence(spaces, patterns[:, 0], total, np.isfinite(total.sum(axis=0))).within(
         {space.key for space in spaces}
     )
 

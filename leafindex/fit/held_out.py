@@ -1,6 +1,5 @@
 """Ask the sample about its own images, with nothing of the asking plant in the metric or the gallery."""
 
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -48,31 +47,29 @@ def held_out_trials(
         )
 
     def trials(
-        groups: NDArray[np.int64], folds: int, askers: NDArray[np.int64], known: bool
-    ) -> Iterator[Trial]:
-        fold_of = deal_folds(groups, sample.labels, folds)
-        for fold in np.unique(fold_of[askers]):
-            metric = teacher.metric(fold_of != fold, learn=True)
-            shard = Shard([vector_run(batch, profile.vector_spaces, metric)], codes)
-            gallery = Gallery(profile, metric, ShardsInProcess([shard]), local)
+        groups: NDArray[np.int64], held: NDArray[np.bool_], askers: NDArray[np.int64], known: bool
+    ) -> list[Trial]:
+        metric = teacher.metric(~held, learn=True)
+        shard = Shard([vector_run(batch, profile.vector_spaces, metric)], codes)
+        gallery, made = Gallery(profile, metric, ShardsInProcess([shard]), local), []
+        for image in askers.tolist():
+            allowed = labelled & (groups != groups[image])
+            evidence = gallery.gather(sample.descriptors[image], allowed, _DEPTH, profile.spaces)
+            if len(evidence.ordinals):
+                made.append(Trial(image, evidence, np.bincount(sample.labels[allowed]), known))
+        return made
 
-            def ask(image: int, gallery: Gallery = gallery) -> Trial:
-                allowed = labelled & (groups != groups[image])
-                evidence = gallery.gather(
-                    sample.descriptors[image], allowed, _DEPTH, profile.spaces
-                )
-                return Trial(image, evidence, np.bincount(sample.labels[allowed]), known)
-
-            with ThreadPoolExecutor(threads) as pool:
-                yield from pool.map(ask, askers[fold_of[askers] == fold].tolist())
-
-    every = [
-        *trials(plants, _PLANT_FOLDS, _some(answerable, _KNOWN_TRIALS), True),
-        *trials(
-            sample.labels.astype(np.int64), _LABEL_FOLDS, _some(labelled, _UNKNOWN_TRIALS), False
-        ),
+    protocols = [
+        (plants, _PLANT_FOLDS, _some(answerable, _KNOWN_TRIALS), True),
+        (sample.labels.astype(np.int64), _LABEL_FOLDS, _some(labelled, _UNKNOWN_TRIALS), False),
     ]
-    return [trial for trial in every if len(trial.evidence.ordinals)]
+    with ThreadPoolExecutor(threads) as pool:
+        folds = []
+        for groups, count, askers, known in protocols:
+            fold_of = deal_folds(groups, sample.labels, count)
+            for held in (fold_of == fold for fold in np.unique(fold_of[askers])):
+                folds.append(pool.submit(trials, groups, held, askers[held[askers]], known))
+        return [trial for fold in folds for trial in fold.result()]
 
 
 def _some(mask: NDArray[np.bool_], most: int) -> NDArray[np.int64]:

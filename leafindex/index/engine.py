@@ -37,7 +37,7 @@ class Engine:
         self, store: Store, backends: Backends, runtime: Runtime, cluster: Harvester | None = None
     ) -> None:
         """`cluster` describes what is ingested; without one, this process does."""
-        self._cluster = cluster
+        self.harvester = cluster or self._harvests
         self.store, self.backends, self.runtime = store, backends, runtime
         self._follower = Follower(store, backends)
         # Many images at once go faster with a thread each; one image goes faster on all cores.
@@ -69,26 +69,27 @@ class Engine:
                 )
             return self._extractors[generation.name, serial]
 
-    def describer(self, catalogue: Catalogue) -> Describer:
-        generation = catalogue.state.generation
+    def describer(self, catalogue: Catalogue, successor: Generation | None = None) -> Describer:
+        generation = successor or catalogue.state.generation
         return Describer(
-            catalogue, lambda: self.extractor(generation, serial=True), self.runtime.threads
+            catalogue,
+            lambda: self.extractor(generation, serial=True),
+            self.runtime.threads,
+            successor,
         )
 
     def ingest(
         self, parts: Iterable[Part], *, update: bool, progress: Progress | None
     ) -> IngestReport:
-        report = ingest_parts(
-            self.store, parts, self._cluster or self._harvests, update=update, progress=progress
-        )
+        report = ingest_parts(self.store, parts, self.harvester, update=update, progress=progress)
         self.wrote(ingest=True)
         return report
 
     def _harvests(
-        self, parts: Iterable[Part], tick: Callable[[int], None]
+        self, parts: Iterable[Part], tick: Callable[[int], None], successor: Generation | None
     ) -> Generator[Harvest, None, None]:
         inputs = chain.from_iterable(map(inputs_of, parts))
-        return self.describer(self.store.refresh()).harvests(inputs, lambda: tick(1))
+        return self.describer(self.store.refresh(), successor).harvests(inputs, tick)
 
     def population(self) -> Population:
         snapshot = self.snapshot()
@@ -111,7 +112,7 @@ class Engine:
     def wrote(self, *, ingest: bool = False) -> None:
         """Show a write to the next query, and refit if that is due: at once only after an ingest."""
         if ingest:
-            self._wait_for_fit()
+            self.wait_for_fit()
             if is_due(self.store.catalogue, after_ingest=True):
                 _log.info("Learning from the collection.")
                 refit(self.store, self.runtime.threads)
@@ -130,11 +131,11 @@ class Engine:
         self._closing.set()
         if self._polling:
             self._polling.join()
-        self._wait_for_fit()
+        self.wait_for_fit()
         self.backends.shards.close()
         self.backends.buckets.close()
 
-    def _wait_for_fit(self) -> None:
+    def wait_for_fit(self) -> None:
         if self._fitting:
             self._fitting.join()
 

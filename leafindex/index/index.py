@@ -19,9 +19,9 @@ from leafindex.images.inputs import ImageInput
 from leafindex.index.checking import check_own, check_visitors
 from leafindex.index.engine import Engine
 from leafindex.index.exporting import export
+from leafindex.index.maintenance import Compaction, compact, reindex
 from leafindex.index.reading import named_bytes
 from leafindex.index.visitors import Rejected, fail, visitors
-from leafindex.ingest.bulk import commit_harvests
 from leafindex.ingest.report import IngestReport, Progress
 from leafindex.ingest.single import add_one
 from leafindex.records import Kind, Record, image_id, parse_details, printable
@@ -31,6 +31,7 @@ from leafindex.store.catalogue import Catalogue, Ordinals, Where
 from leafindex.store.edits import change_records, remove_images, restore_images
 from leafindex.store.segments import THUMBNAIL
 from leafindex.store.state import FORMAT_VERSION
+from leafindex.store.verify import problems
 
 MAX_TOP = 1000
 
@@ -133,20 +134,8 @@ class Index:
 
         With `update`, what the sources now say of known images replaces what was stored.
         """
-        collection = self.collection(*sources, **options)
-        engine, report = self.engine, IngestReport()
-
-        def tick() -> None:
-            report.seen += 1
-            if progress:
-                progress(report)
-
-        describer = engine.describer(engine.store.refresh())
-        commit_harvests(
-            engine.store, describer.harvests(collection.items(), tick), report, update=update
-        )
-        engine.wrote(ingest=True)
-        return report
+        parts = self.collection(*sources, **options).parts()
+        return self.engine.ingest(parts, update=update, progress=progress)
 
     def collection(
         self, *sources: str | os.PathLike[str] | Collection, **options: Any
@@ -242,6 +231,36 @@ class Index:
         catalogue = restore_images(self.engine.store, ids)
         self.engine.wrote()
         return catalogue.records([at for id in ids if (at := catalogue.find(id)) is not None])
+
+    def compact(self, *, purge: bool = False) -> Compaction:
+        """Merge small segments and erase removed images.
+
+        Replaced files are deleted by a compaction an hour or more later or, with `purge`, at once.
+        """
+        return compact(self.engine, purge=purge)
+
+    def reindex(
+        self,
+        *moved_to: str | os.PathLike[str],
+        profile: str | Path | None = None,
+        fit_hash: bool = False,
+        allow_private: bool = False,
+        progress: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        """Describe every image again from its source, then switch in one commit."""
+        elsewhere = Collection.of(moved_to, allow_private=allow_private) if moved_to else None
+        reindex(
+            self.engine,
+            elsewhere,
+            profile=profile,
+            fit_hash=fit_hash,
+            allow_private=allow_private,
+            progress=progress,
+        )
+
+    def verify(self) -> list[str]:
+        """Read the whole index. Returns what is wrong with it, which should be nothing."""
+        return list(problems(self.engine.store.refresh()))
 
     def info(self) -> Info:
         catalogue = self.engine.catalogue()

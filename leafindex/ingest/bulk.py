@@ -9,10 +9,16 @@ from leafindex.ingest.report import IngestReport, Progress
 from leafindex.sources.item import Item
 from leafindex.sources.part import Part
 from leafindex.store.edits import add_images
+from leafindex.store.state import Generation
 from leafindex.store.store import Store
 
-Harvester = Callable[[Iterable[Part], Callable[[int], None]], Generator[Harvest, None, None]]
-"""Describes parts, here or on a cluster, and says how many more inputs it has dealt with."""
+Harvester = Callable[
+    [Iterable[Part], Callable[[int], None], Generation | None], Generator[Harvest, None, None]
+]
+"""Describes parts, here or on a cluster, and says how many more inputs it has dealt with.
+
+The last argument is `Describer.successor`.
+"""
 
 
 def ingest_parts(
@@ -38,7 +44,7 @@ def ingest_parts(
             else:
                 yield part
 
-    with closing(harvester(unfinished(), tick)) as harvests:
+    with closing(harvester(unfinished(), tick, None)) as harvests:
         for harvest in harvests:
             report.rejections += harvest.rejections
             done = {
@@ -62,12 +68,3 @@ def inputs_of(part: Part) -> Iterator[Item | BadInputError | Finished]:
         yield item
     if part.digest and whole:
         yield Finished(part.digest, images)
-
-
-def commit_harvests(
-    store: Store, harvests: Iterable[Harvest], report: IngestReport, *, update: bool
-) -> None:
-    for harvest in harvests:
-        report.rejections += harvest.rejections
-        for result in add_images(store, harvest.written, harvest.seen_again, overwrite=update):
-            report.count(*result)

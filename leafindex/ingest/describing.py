@@ -17,7 +17,8 @@ from leafindex.records import Record, image_id, parse_details, printable
 from leafindex.sources.item import Item
 from leafindex.store.catalogue import Catalogue
 from leafindex.store.edits import WrittenSegment
-from leafindex.store.segments import DescribedImage, images_table, write_segment
+from leafindex.store.segments import STAGED, DescribedImage, images_table, write_segment
+from leafindex.store.state import Generation
 
 _SEGMENT_IMAGES = 1024
 _SIGHTINGS = 8192
@@ -67,11 +68,15 @@ def describe_image(extractor: Extractor, record: Record, data: bytes) -> Describ
 
 
 def write_images(
-    blobs: Blobs, extractor: Extractor, generation: str, images: Sequence[DescribedImage]
+    blobs: Blobs,
+    extractor: Extractor,
+    generation: str,
+    images: Sequence[DescribedImage],
+    folder: str = "segments",
 ) -> WrittenSegment:
     table: pa.Table = images_table(images, [space.key for space in extractor.profile.spaces])
     return WrittenSegment(
-        write_segment(blobs, table), [image.record for image in images], generation
+        write_segment(blobs, table, folder), [image.record for image in images], generation
     )
 
 
@@ -82,9 +87,11 @@ class Describer:
     catalogue: Catalogue
     extractor: Callable[[], Extractor]
     threads: int
+    successor: Generation | None = None
+    """In a reindex, the next generation. It is then the known images that are described."""
 
     def harvests(
-        self, items: Iterable[Input], tick: Callable[[], None] = lambda: None
+        self, items: Iterable[Input], tick: Callable[[int], None] = lambda _: None
     ) -> Generator[Harvest, None, None]:
         """If interrupted, yields what is finished before raising."""
         results: list[Result | Finished] = []
@@ -94,7 +101,7 @@ class Describer:
                 results.append(result)
                 images += isinstance(result, DescribedImage)
                 if not isinstance(result, Finished):
-                    tick()
+                    tick(1)
                 if (
                     images >= _SEGMENT_IMAGES
                     or len(results) >= _SIGHTINGS
@@ -133,7 +140,7 @@ class Describer:
             details = parse_details(item.fields, source)
         except BadInputError as error:
             return error
-        known = self.catalogue.id_from(source, item.stamp)
+        known = None if self.successor else self.catalogue.id_from(source, item.stamp)
         record = Record.new(known or "", details, source, item.stamp)
         return record if known else pool.submit(self._read, item, record)
 
@@ -143,7 +150,10 @@ class Describer:
         except BadInputError as error:
             return error
         record = record.model_copy(update={"id": image_id(data)})
-        if record.id in self.catalogue.state.removed or self.catalogue.find(record.id) is not None:
+        ordinal = self.catalogue.find(record.id)
+        if self.successor and ordinal is not None:
+            record = self.catalogue.records([ordinal])[0]
+        elif self.successor or ordinal is not None or record.id in self.catalogue.state.removed:
             return record
         extractor = self.extractor()
         try:
@@ -162,8 +172,11 @@ class Describer:
             finished={one.digest: one.images for one in results if isinstance(one, Finished)},
         )
         if images := [result for result in results if isinstance(result, DescribedImage)]:
-            blobs, generation = self.catalogue.blobs, self.catalogue.state.generation.name
-            harvest.written.append(write_images(blobs, self.extractor(), generation, images))
+            generation = (self.successor or self.catalogue.state.generation).name
+            folder = STAGED if self.successor else "segments"
+            harvest.written.append(
+                write_images(self.catalogue.blobs, self.extractor(), generation, images, folder)
+            )
         return harvest
 
 

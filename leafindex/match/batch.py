@@ -12,7 +12,7 @@ from leafindex.describe.channel import Descriptors, Space
 from leafindex.describe.extractor import unpack
 from leafindex.describe.local.rmmh import FEATURE, Features
 from leafindex.store.catalogue import Catalogue, Ordinals
-from leafindex.store.segments import descriptor_column, read_columns
+from leafindex.store.segments import descriptor_column, read_columns, read_part
 from leafindex.store.state import Segment
 
 
@@ -43,7 +43,9 @@ def read_batch(
     spaces: Sequence[Space],
     wanted: Callable[[int], bool] = lambda _: True,
 ) -> Batch:
-    table = read_columns(blobs, segment.key, [descriptor_column(space.key) for space in spaces])
+    # Vectors are most of a segment, so reading them is the time to check the whole file.
+    read = read_part if all(space.metric == "matches" for space in spaces) else read_columns
+    table = read(blobs, segment.key, [descriptor_column(space.key) for space in spaces])
     rows = zip(segment.ordinals().tolist(), table.to_pylist(), strict=True)
     images = {at: _unpacked(cells, spaces) for at, cells in rows if at >= 0 and wanted(at)}
     return batch_of(images, spaces)

@@ -7,10 +7,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from leafindex.describe.profile import Profile
 from leafindex.kernels import kernel
 from leafindex.match.batch import Rows, joined_features
 from leafindex.match.probing import bucket_keys
 from leafindex.match.runs import Run
+from leafindex.store.state import State
 
 Postings = NDArray[np.uint32]
 """(n, 3): an image's ordinal, then bits 64 to 127 of one of its codes."""
@@ -32,6 +34,10 @@ class Buckets(Protocol):
 def key_bits_for(images: int) -> int:
     """Wider as the collection grows, so that a query reads about as much at any size."""
     return 20 if images < 16_384 else 22 if images < 131_072 else 24
+
+
+def table_width(state: State, profile: Profile) -> int:
+    return (profile.local and profile.local.key_bits) or key_bits_for(state.next_ordinal)
 
 
 def posting_run(rows: Rows, bits: int) -> Run:

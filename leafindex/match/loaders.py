@@ -11,7 +11,13 @@ from leafindex.describe.local.channel import LOCAL
 from leafindex.describe.networks.weights import cache_folder
 from leafindex.describe.profile import Profile
 from leafindex.match.batch import Rows, read_batch
-from leafindex.match.buckets import Buckets, MemoryBuckets, merge_posting_runs, posting_run
+from leafindex.match.buckets import (
+    Buckets,
+    MemoryBuckets,
+    merge_posting_runs,
+    posting_run,
+    table_width,
+)
 from leafindex.match.metric import Metric
 from leafindex.match.runs import Run, Runs, concatenate, prune
 from leafindex.match.shard import Shard, Shards, ShardsInProcess, code_run, vector_run
@@ -26,7 +32,10 @@ class ShardSource(Protocol):
 
 
 class BucketSource(Protocol):
-    def at(self, state: State, profile: Profile, key_bits: int) -> Buckets: ...
+    def at(self, state: State, profile: Profile) -> Buckets: ...
+
+    def tidy(self, state: State, profile: Profile) -> None:
+        """After a compaction, drop what is kept of earlier epochs outside the cache folder."""
 
     def close(self) -> None: ...
 
@@ -112,12 +121,17 @@ class LocalBuckets:
     def __init__(self, blobs: Blobs, cache: Path) -> None:
         self._blobs, self._postings = blobs, RunFamily(cache, "postings")
 
-    def at(self, state: State, profile: Profile, key_bits: int) -> MemoryBuckets:
+    def at(self, state: State, profile: Profile) -> MemoryBuckets:
+        key_bits = table_width(state, profile)
+
         def build(segment: Segment) -> Run:
             return posting_run(read_features(self._blobs, segment, profile), key_bits)
 
         runs = self._postings.cover(state, f"{key_bits}-bits", build, merge_posting_runs)
         return MemoryBuckets(runs, key_bits)
+
+    def tidy(self, state: State, profile: Profile) -> None:
+        """It keeps nothing elsewhere."""
 
     def close(self) -> None:
         """Nothing is held but memory."""

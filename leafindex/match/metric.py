@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.describe.channel import Space
-from leafindex.kernels import multiply
+from leafindex.kernels import kernel, multiply
 
 Vectors = NDArray[np.float32]
 
@@ -60,7 +60,12 @@ def standardise(space: Space, stored: NDArray[Any]) -> Vectors:
     vectors = stored.astype(np.float32)
     if space.metric == "cosine":
         return unit(vectors)
-    return np.asarray(np.copysign(np.sqrt(np.abs(vectors)), vectors))
+    return signed_roots(vectors)
+
+
+@kernel
+def signed_roots(vectors: Vectors) -> Vectors:
+    return np.asarray(np.sign(vectors) * np.sqrt(np.abs(vectors)))
 
 
 def unit(vectors: Vectors) -> Vectors:

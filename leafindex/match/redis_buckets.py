@@ -23,10 +23,10 @@ from leafindex.match.buckets import (
     Postings,
     concatenated,
     gather,
-    key_bits_for,
     key_range,
     merge_posting_runs,
     posting_run,
+    table_width,
 )
 from leafindex.match.loaders import LocalBuckets, read_features
 from leafindex.match.redis_partition import FULL, POSTING_BYTES, Buckets, Mark, Partition
@@ -87,7 +87,8 @@ class RedisBuckets:
         )
         self._keeper = threading.Thread(target=self._keep, name="redis", daemon=True)
 
-    def at(self, state: State, profile: Profile, key_bits: int) -> "RedisView":
+    def at(self, state: State, profile: Profile) -> "RedisView":
+        key_bits = table_width(state, profile)
         self._goal = goal = _Goal(state, profile, key_bits)
         if goal.layout not in self._serving:
             try:
@@ -105,6 +106,15 @@ class RedisBuckets:
         }
         recent = MemoryBuckets(list(self._recent.values()), key_bits)
         return RedisView(self, goal.layout, min(posted, goal.mark.end), recent)
+
+    def tidy(self, state: State, profile: Profile) -> None:
+        if not profile.local or profile.local.matching != "votes":
+            return
+        self._goal = _Goal(state, profile, table_width(state, profile))
+        while not self.sync() and self._is_current(self._goal):  # another follower is building it
+            time.sleep(_CHECK_SECONDS)
+        time.sleep(2 * _CHECK_SECONDS)
+        self.sync(tidy=True)
 
     def sync(self, *, tidy: bool = False) -> bool:
         """Bring every partition up to the last state asked for. False if that must wait."""
@@ -205,11 +215,10 @@ class RedisBuckets:
     def _is_current(self, goal: _Goal) -> bool:
         """A follower that lags must neither bring back an old table nor drop a new one."""
         latest = Log(self._blobs).follow(goal.state)
-        widths = {key_bits_for(state.next_ordinal) for state in (latest, goal.state)}
-        return latest.epoch == goal.state.epoch and len(widths) == 1
+        return latest.epoch == goal.state.epoch and table_width(latest, goal.profile) == goal.bits
 
     def _whole(self, goal: _Goal, position: int) -> Iterator[Buckets]:
-        runs = LocalBuckets(self._blobs, self._cache).at(goal.state, goal.profile, goal.bits).runs
+        runs = LocalBuckets(self._blobs, self._cache).at(goal.state, goal.profile).runs
         for low in range(0, 1 << goal.bits, _KEYS_PER_STEP):
             parts = [key_range(run, low, low + _KEYS_PER_STEP) for run in runs]
             if self._closing.is_set():

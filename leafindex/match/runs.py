@@ -5,12 +5,15 @@ visits few runs. Which runs exist depends on the segments alone: every process f
 """
 
 import hashlib
+import operator
 import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -25,6 +28,7 @@ Run = dict[str, NDArray[Any]]
 
 _LEAST_CACHED_IMAGES = 32
 _MOST_IMAGES = 65_536
+_MANY_IMAGES, _BUILDERS = 256, 8
 
 
 @dataclass(frozen=True)
@@ -81,17 +85,22 @@ class Runs:
         if run := held.get(span) or self._load(span):
             return run
         longest = {part.start: part for part in sorted(held, key=lambda part: part.stop)}
-        pieces, position = [], span.start
+        pieces: list[Callable[[], Run]] = []
+        position = span.start
         while position < span.stop:
             if (part := longest.get(position)) and part.stop <= span.stop:
-                pieces.append(held[part])
+                pieces.append(held[part].copy)
                 position = part.stop
             else:
-                pieces.append(self._build(segments[position]))
+                pieces.append(partial(self._build, segments[position]))
                 position += 1
-        run = pieces[0] if len(pieces) == 1 else self._merge(pieces)
+        with ThreadPoolExecutor(min(_BUILDERS, os.cpu_count() or 1)) as pool:
+            made = list((pool.map if span.images > _MANY_IMAGES else map)(operator.call, pieces))
+        run = made[0] if len(made) == 1 else self._merge(made)
         if span.images >= _LEAST_CACHED_IMAGES:
             self._save(span, run)
+        for array in run.values():  # like a mapped file, so that numba compiles each kernel once
+            array.flags.writeable = False
         return self._load(span) or run
 
     def _path(self, span: _Span) -> Path:

@@ -10,14 +10,20 @@ from numpy.typing import NDArray
 
 from leafindex.blobs.folder import DRAFTS
 from leafindex.store.catalogue import Catalogue
-from leafindex.store.edits import UNCOMMITTED_SECONDS, original_key, refuse_if_stale
-from leafindex.store.segments import RECORD_SCHEMA, read_columns, write_segment
+from leafindex.store.edits import (
+    UNCOMMITTED_SECONDS,
+    current_records,
+    original_key,
+    refuse_if_stale,
+)
+from leafindex.store.segments import RECORD_SCHEMA, STAGED, beside, read_columns, write_segment
 from leafindex.store.state import Commit, Segment
 from leafindex.store.store import Store
 
 GRACE_SECONDS = 3600
 """How long a replaced file stays, for readers that began before it was replaced."""
 _SEGMENT_IMAGES = 4096
+_STAGED_SECONDS = 14 * 86_400  # longer than any reindex runs
 _LITTER_SECONDS = UNCOMMITTED_SECONDS + 3600
 
 
@@ -45,9 +51,7 @@ def rewrite(store: Store) -> int:
                 stale.append(ordinals[before.current[ordinals] != before.described[ordinals]])
             elif merged := _merge(before, group):
                 segments.append(merged)
-        if len(changed := np.concatenate(stale)):
-            key = write_segment(store.blobs, before.table(changed))
-            segments.append(Segment.of(key, changed.tolist(), described=False))
+        segments += current_records(before, np.concatenate(stale))
         if _switch(store, before, segments, dropped.tolist(), started):
             return len(dropped)
 
@@ -110,9 +114,7 @@ def _merge(catalogue: Catalogue, group: Sequence[Segment]) -> Segment | None:
         read_columns(catalogue.blobs, one.key, None).drop_columns(RECORD_SCHEMA.names).take(live)
         for one, live in zip(group, rows, strict=True)
     )
-    table = catalogue.table(ordinals)
-    for name in old.column_names:
-        table = table.append_column(name, old[name])
+    table = beside(catalogue.table(ordinals), old)
     return Segment.of(write_segment(catalogue.blobs, table), ordinals.tolist(), described=True)
 
 
@@ -132,6 +134,7 @@ def sweep(store: Store, grace: float = GRACE_SECONDS) -> Swept:
             or (blob.key not in state.retired and now - blob.modified > _LITTER_SECONDS)
         )
     ]
+    doomed += [blob for blob in store.blobs.list(STAGED) if now - blob.modified > _STAGED_SECONDS]
     for blob in doomed:
         store.blobs.delete(blob.key)
     for blob in store.blobs.list("originals") if state.removed else ():

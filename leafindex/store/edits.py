@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from leafindex.errors import NotFoundError, StoreError
 from leafindex.records import Record
 from leafindex.store.catalogue import Catalogue, Ordinals
@@ -121,6 +124,14 @@ def record_segments(catalogue: Catalogue, records: Mapping[int, Record]) -> list
     ordinals = sorted(records)
     key = write_segment(catalogue.blobs, records_table([records[ordinal] for ordinal in ordinals]))
     return [Segment.of(key, ordinals, described=False)]
+
+
+def current_records(catalogue: Catalogue, ordinals: NDArray[np.int64]) -> list[Segment]:
+    """Like `record_segments`, for records as they already are."""
+    if not len(ordinals):
+        return []
+    key = write_segment(catalogue.blobs, catalogue.table(ordinals))
+    return [Segment.of(key, ordinals.tolist(), described=False)]
 
 
 def change_records(

@@ -13,6 +13,8 @@ from leafindex.records import Record
 from leafindex.store.sealed import damaged, read_sealed, write_sealed
 
 THUMBNAIL = "thumbnail"
+STAGED = "staged"
+"""The folder in which a reindex collects its work, for longer than a segment may stay uncommitted."""
 _ROWS_PER_GROUP = 128  # what reading one thumbnail costs
 
 _ORIGIN = pa.struct([(name, pa.string()) for name in ("source", "stamp", "label", "external_id")])
@@ -50,16 +52,20 @@ def table_records(table: pa.Table) -> list[Record]:
 
 
 def images_table(images: Sequence[DescribedImage], spaces: Sequence[str]) -> pa.Table:
-    table = records_table([image.record for image in images])
     columns: dict[str, list[bytes | None]] = {THUMBNAIL: [image.thumbnail for image in images]}
     for space in spaces:
         columns[descriptor_column(space)] = [image.descriptors.get(space) for image in images]
-    for name, values in columns.items():
-        table = table.append_column(name, pa.array(values, pa.binary()))
-    return table
+    described = pa.table({name: pa.array(values, pa.binary()) for name, values in columns.items()})
+    return beside(records_table([image.record for image in images]), described)
 
 
-def write_segment(blobs: Blobs, table: pa.Table) -> str:
+def beside(records: pa.Table, described: pa.Table) -> pa.Table:
+    for name in described.column_names:
+        records = records.append_column(name, described[name])
+    return records
+
+
+def write_segment(blobs: Blobs, table: pa.Table, folder: str = "segments") -> str:
     sink = pa.BufferOutputStream()
     pq.write_table(
         # No two writes share a name, so erasing an old file can never hit a new one.
@@ -71,7 +77,7 @@ def write_segment(blobs: Blobs, table: pa.Table) -> str:
         write_statistics=False,
         write_page_checksum=True,
     )
-    return write_sealed(blobs, "segments", ".parquet", sink.getvalue().to_pybytes())
+    return write_sealed(blobs, folder, ".parquet", sink.getvalue().to_pybytes())
 
 
 def read_columns(blobs: Blobs, key: str, columns: Sequence[str] | None) -> pa.Table:
@@ -80,10 +86,17 @@ def read_columns(blobs: Blobs, key: str, columns: Sequence[str] | None) -> pa.Ta
         return file.read(columns, use_threads=False)
 
 
-def read_records(blobs: Blobs, key: str) -> pa.Table:
+def read_part(blobs: Blobs, key: str, columns: Sequence[str]) -> pa.Table:
+    """Columns of a segment, without fetching the others."""
     with _partly(blobs, key) as file:
-        table = file.read(RECORD_SCHEMA.names, use_threads=False)
-        return table.replace_schema_metadata().cast(RECORD_SCHEMA).combine_chunks()
+        return file.read(columns, use_threads=False)
+
+
+def read_records(blobs: Blobs, key: str) -> pa.Table:
+    table = read_part(blobs, key, RECORD_SCHEMA.names)
+    if table.column_names != RECORD_SCHEMA.names:
+        raise damaged(blobs, key, "lacks some columns")
+    return table.replace_schema_metadata().cast(RECORD_SCHEMA).combine_chunks()
 
 
 def read_rows(blobs: Blobs, key: str, rows: Sequence[int], columns: Sequence[str]) -> pa.Table:
@@ -100,7 +113,8 @@ def _partly(blobs: Blobs, key: str) -> Iterator[pq.ParquetFile]:
     """Open a segment for reads that Parquet's page checksums guard."""
     try:
         with blobs.open(key) as source:
-            yield pq.ParquetFile(source, page_checksum_verification=True)
+            # Pre-buffering reads on Arrow's threads, which can abort a Python that is exiting.
+            yield pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
     except (OSError, ValueError, KeyError, pa.ArrowException) as error:
         read_sealed(blobs, key)  # tells damage, which it names, from an outage, which it raises
         if isinstance(error, OSError):

@@ -19,12 +19,13 @@ _READERS = 8
 
 
 class Store:
-    def __init__(self, blobs: Blobs) -> None:
+    def __init__(self, blobs: Blobs, state: State | None = None) -> None:
+        """Opens at the newest commit or, to look at one that is only planned, at `state`."""
         self.blobs = blobs
         self._log = Log(blobs)
         self._reading, self._writing = threading.Lock(), threading.Lock()
         self._start_epoch()
-        self.catalogue = self._load(self._log.latest(), None)
+        self.catalogue = self._load(state or self._log.latest(), None)
         """The newest catalogue seen, which may be behind other writers'."""
 
     def refresh(self) -> Catalogue:

@@ -1,0 +1,113 @@
+"""`identify` from file to answer, warm and cold, beside the peer; and the accuracy of each.
+
+    python -m benchmarks.identify INDEX QUERIES [COUNT]
+
+The peer's gallery is the index's source images. Its vectors are cached beside the index.
+"""
+
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from statistics import fmean, median
+
+import httpx
+import numpy as np
+import torch
+from PIL import Image
+
+import leafindex
+from benchmarks.common import interleaved, milliseconds, report, serving
+from benchmarks.peer import Peer
+from leafindex.sources.collection import Collection
+
+
+def peer_vectors(folder: Path, size: str) -> Path:
+    cached = folder.with_name(f"{folder.name}.peer-{size}.npz")
+    if not cached.exists():
+        records = list(leafindex.open(folder).records())
+        vectors = Peer(size, torch.bfloat16).embed_files(
+            [Path(record.source) for record in records]
+        )
+        np.savez(cached, vectors=vectors, labels=[record.label for record in records])
+    return cached
+
+
+def main(folder: Path, queries: Path, count: int) -> None:
+    truth = {item.source: item.fields["label"] for item in Collection.of([queries]).items()}
+    paths = np.random.default_rng(0).permutation(sorted(truth))[:count].tolist()
+    index, said, heard = leafindex.open(folder), {}, Counter()
+
+    def python(path: str) -> str:
+        answer = index.identify(path)
+        heard[", ".join(answer.channels)] += 1
+        return answer.predictions[0].label
+
+    def http(path: str) -> str:
+        reply = client.post("/v1/identify", files={"image": Path(path).read_bytes()})
+        return reply.json()["predictions"][0]["label"]
+
+    ours, peers = {"Python": python, "HTTP": http}, {}
+    for size, dtype in (
+        ("small", torch.float32),
+        ("small", torch.bfloat16),
+        ("base", torch.float32),
+    ):
+        peer, saved = Peer(size, dtype), np.load(peer_vectors(folder, size))
+        peer.add(saved["vectors"], saved["labels"])
+        peers[f"DINOv2-{size} {dtype}"] = peer.identify
+
+    def noted(name: str, work):
+        return lambda path: said.setdefault(name, {}).update({path: work(path)})
+
+    with serving(folder) as url, httpx.Client(base_url=url, timeout=60) as client:
+        times = interleaved(
+            {name: noted(name, work) for name, work in (ours | peers).items()}, paths
+        )
+    for name in ours:
+        spread = ", ".join(
+            f"p{rank} {np.percentile(times[name], rank):.0f} ms" for rank in (25, 95)
+        )
+        report(
+            f"identify, {name}, median",
+            median(times[name]),
+            {one: median(times[one]) for one in peers},
+            spread,
+        )
+    print(
+        "  top-1:",
+        {
+            name: round(fmean(one[path] == truth[path] for path in one), 3)
+            for name, one in said.items()
+        },
+    )
+    print("  channels heard:", dict(heard))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        photos = [str(Path(scratch, f"{at}.jpg")) for at in range(20)]
+        for path, photo in zip(paths, photos, strict=False):
+            image = Image.open(path)
+            scale = (12e6 / (image.width * image.height)) ** 0.5
+            image.resize([round(side * scale) for side in image.size]).save(photo, quality=92)
+        name, first = next(iter(peers.items()))
+        times = interleaved({"ours": python, name: first}, photos)
+        report(
+            "identify, 12 megapixels, median",
+            median(times.pop("ours")),
+            {name: median(times[name])},
+        )
+
+    def cold(*command: str) -> float:
+        def run(path: str) -> None:
+            subprocess.run([sys.executable, "-m", *command, path], check=True, capture_output=True)
+
+        return median(milliseconds(run, paths[:7]))
+
+    theirs = {"the peer as a script": cold("benchmarks.peer", str(peer_vectors(folder, "small")))}
+    report("identify, cold process", cold("leafindex", "identify", "--index", str(folder)), theirs)
+    print(f"--help: {cold('leafindex', '--help'):.0f} ms")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]) if sys.argv[3:] else 150)

@@ -1,0 +1,1 @@
+"""A whole leafindex cluster on this machine, on loopback: `python -m cluster`."""

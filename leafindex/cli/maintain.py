@@ -1,0 +1,88 @@
+"""Commands that keep an index small, sound and up to date."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+import leafindex
+from leafindex.cli.cluster import GpuShare, RayAddress, RedisUrls, Workers
+from leafindex.cli.console import FAILED, note
+from leafindex.cli.options import DEFAULT_INDEX, AsJson, IndexUri, Output
+from leafindex.cli.results import Results
+
+
+def compact(
+    purge: Annotated[
+        bool,
+        typer.Option(
+            "--purge", help="Delete replaced files now, not an hour after replacing them."
+        ),
+    ] = False,
+    redis: RedisUrls = None,
+    index: IndexUri = DEFAULT_INDEX,
+    as_json: AsJson = False,
+    output: Output = None,
+) -> None:
+    """Merge small segments and erase removed images."""
+    with Results(as_json, output) as results, leafindex.open(index, redis=redis) as opened:
+        results.add(asdict(opened.compact(purge=purge)))
+
+
+def verify(index: IndexUri = DEFAULT_INDEX, as_json: AsJson = False, output: Output = None) -> None:
+    """Read the whole index and name anything that is damaged or missing."""
+    with Results(as_json, output) as results, leafindex.open(index) as opened:
+        problems = opened.verify()
+        for problem in problems:
+            note(problem)
+        counts = {"images": len(opened), "sound": not problems}
+        results.add(counts | {"problems": problems}, [counts])
+    raise typer.Exit(FAILED if problems else 0)
+
+
+def reindex(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SOURCE]...", help="Where images have moved to, if any have."),
+    ] = None,
+    profile: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help="By default, the present one.")
+    ] = None,
+    fit_hash: Annotated[
+        bool, typer.Option("--fit-hash", help="Train the RMMH model on this collection.")
+    ] = False,
+    allow_private: Annotated[
+        bool, typer.Option("--allow-private", help="Download again from private addresses too.")
+    ] = False,
+    ray: RayAddress = None,
+    workers: Workers = None,
+    gpu_share: GpuShare = 1.0,
+    index: IndexUri = DEFAULT_INDEX,
+    as_json: AsJson = False,
+    output: Output = None,
+) -> None:
+    """Describe every image again beside the live index, then switch in one commit."""
+    from leafindex.cli.progress import progress_bar
+    from leafindex.ingest.reindex import MissingSourcesError
+
+    with (
+        Results(as_json, output) as results,
+        leafindex.open(index, ray=ray, workers=workers, gpu_share=gpu_share) as opened,
+    ):
+        try:
+            with progress_bar("Describing", opened.__len__) as advance:
+                opened.reindex(
+                    *sources or (),
+                    profile=profile,
+                    fit_hash=fit_hash,
+                    allow_private=allow_private,
+                    progress=advance,
+                )
+        except MissingSourcesError as error:
+            for image in error.images:
+                note(f"missing {image}")
+            raise
+        results.add(asdict(opened.info()))
+
+
+COMMANDS = (compact, verify, reindex)

@@ -1,0 +1,58 @@
+"""Find an indexed image's bytes again, from what its record says of where it came from."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+
+from leafindex.blobs import open_blobs
+from leafindex.blobs.files import find_file
+from leafindex.errors import BadInputError, NotFoundError
+from leafindex.records import Origin
+from leafindex.sources.collection import Collection
+from leafindex.sources.download import Downloader
+from leafindex.sources.item import Item
+from leafindex.sources.part import BATCH_ITEMS, Batch, Part
+from leafindex.sources.paths import INSIDE, is_web
+from leafindex.sources.streams import read_file
+from leafindex.store.edits import original_key
+
+
+def parts_holding(
+    uri: str, wanted: Iterable[tuple[str, Origin]], downloader: Downloader
+) -> Iterator[Part]:
+    """Parts that should hold these images, given by id. Archives bring their other members along."""
+    archives: dict[str, None] = {}
+
+    def loose() -> Iterator[Item]:
+        for id, origin in wanted:
+            source = origin.source
+            if not origin.stamp:
+                yield Item(source, "", {}, partial(_read_original, uri, id, source))
+            elif is_web(source):
+                yield Item(source, "", {}, partial(downloader.fetch, source))
+            elif INSIDE in source and not find_file(source):
+                archives[source.partition(INSIDE)[0]] = None
+            else:
+                yield Item(source, "", {}, partial(_read_file, source))
+
+    items = loose()
+    while batch := tuple(islice(items, BATCH_ITEMS)):
+        yield Batch(batch)
+    for archive in archives:
+        try:
+            yield from Collection.of([archive]).parts()
+        except NotFoundError:
+            yield Batch((BadInputError(archive, "the archive is gone"),))
+
+
+def _read_original(uri: str, id: str, source: str) -> bytes:
+    try:
+        return open_blobs(uri).read(original_key(id))
+    except FileNotFoundError:
+        raise BadInputError(source, "its kept original is gone") from None
+
+
+def _read_file(source: str) -> bytes:
+    if file := find_file(source):
+        return read_file(file)
+    raise BadInputError(source, "the file is gone")
