@@ -1,6 +1,7 @@
 """Real servers, started once for all the tests that need them."""
 
 import os
+import sys
 import uuid
 
 import pytest
@@ -46,6 +47,7 @@ def ray_cluster(s3):
     with ray_nodes(gpus=2) as environment:
         connect(environment["LEAFINDEX_RAY"])
         yield environment
+        sys.modules["ray"].shutdown()
 
 
 @pytest.fixture

@@ -123,7 +123,7 @@ class _Worker:
                     if (harvest := self._call("step")) is None:
                         return
                     deliver(harvest)
-                    done, outages = done + harvest.inputs, 0
+                    done, outages = done + harvest.inputs, 0 if harvest.inputs else outages
             except RayTaskError as error:
                 outages += 1
                 if not isinstance(error.cause, OSError) or outages == _OUTAGE_ATTEMPTS:

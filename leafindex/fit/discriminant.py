@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from leafindex.describe.channel import Space
 from leafindex.fit.sample import Sample
 from leafindex.match.metric import Metric, Projection, Vectors, standardise
+from leafindex.match.vectors import SKETCH_WIDTH
 
 LEAST_IMAGES = 20
 _LEAST_REPEATS = 10  # images beyond each label's first: what variation within a label is seen in
-_MOST_INPUTS, _MOST_OUTPUTS, _SKETCH = 768, 256, 64
+_MOST_INPUTS, _MOST_OUTPUTS = 768, 256
 _UNTAUGHT_SHARE = 0.2  # kept of directions in which today's labels do not differ; tomorrow's may
 
 
@@ -51,7 +52,7 @@ class Teacher:
             projection = metric.get(space.key, Projection())
             if len(stored):
                 inputs = projection.sketch_input(space, projection.apply(space, stored))
-                axes = principal_axes(inputs, _SKETCH)
+                axes = principal_axes(inputs, SKETCH_WIDTH)
                 axes *= 127 / max(float(np.abs(inputs @ axes).max()), 1e-12)
                 projection = Projection(projection.mean, projection.taught, axes)
             sketched[space.key] = projection

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from leafindex.describe.channel import Space
 from leafindex.kernels import kernel, multiply
+from leafindex.match.vectors import SKETCH_WIDTH
 
 Vectors = NDArray[np.float32]
 
@@ -42,7 +43,9 @@ class Projection:
         if self.sketch is None:
             return np.empty((len(applied), 0), np.int8)
         coordinates = multiply(self.sketch_input(space, applied), self.sketch)
-        return coordinates.round().clip(-127, 127).astype(np.int8)
+        sketches = np.zeros((len(applied), SKETCH_WIDTH), np.int8)
+        sketches[:, : coordinates.shape[1]] = coordinates.round().clip(-127, 127)
+        return sketches
 
     def _centred(self, space: Space, stored: NDArray[Any]) -> Vectors:
         vectors = standardise(space, stored)

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.describe.channel import Descriptors, Space
+from leafindex.lazy import lazy
 from leafindex.match.batch import Batch, Rows, joined_features
 from leafindex.match.metric import UNTAUGHT, Metric
 from leafindex.match.runs import Run
-from leafindex.match.vectors import l1_distances, l2_distances, quantise, sketch_distances, smallest
+from leafindex.match.vectors import l1_distances, l2_distances, nearest_sketches, quantise, smallest
 from leafindex.match.verify import PlacedCodes, count_inliers, inlier_distance
 
 
@@ -124,29 +125,33 @@ class Shard:
                     held, rows = _locate(run[f"{key}:ordinals"], ordinals)
                     distances[held] = _exact(run, key, wanted, rows) if wanted else 0
                 continue
-            for run in self.codes:
+            for run, bounds in zip(self.codes, self._code_bounds, strict=True):
                 held, rows = _locate(run["ordinals"], ordinals)
                 if len(rows):
-                    stops = run["counts"].cumsum()[rows]
-                    spans = np.stack([stops - run["counts"][rows], stops], axis=1)
+                    spans = np.stack([bounds[rows], bounds[rows + 1]], axis=1)
                     inliers = count_inliers(*wanted, run["codes"], run["points"], spans)
                     distances[held] = inlier_distance(inliers)
         return scores
 
+    @lazy
+    def _code_bounds(self) -> list[NDArray[np.int64]]:
+        return [np.concatenate([[0], run["counts"].cumsum()]) for run in self.codes]
+
     def _nearest(
         self, key: str, query: QueryVector, allowed: NDArray[np.bool_], count: int, sketched: bool
     ) -> Hits:
-        parts = []
+        hits = Hits.best([], count)
         for run in self.vectors:
             ordinals = run[f"{key}:ordinals"]
-            rows = np.flatnonzero(allowed[ordinals])
             if sketched:
-                rough = sketch_distances(query.sketch, run[f"{key}:sketches"], rows)
+                bound = float(hits.rough[-1]) if len(hits.rough) == count else np.inf
+                rows, rough = nearest_sketches(
+                    query.sketch, run[f"{key}:sketches"], ordinals, allowed, count, bound
+                )
             else:
+                rows = np.flatnonzero(allowed[ordinals])
                 rough = _exact(run, key, query, rows)
-            kept = smallest(rough, rows, count)
-            parts.append(Hits(ordinals[rows[kept]], rough[kept], rough[kept]))
-        hits = Hits.best(parts, count)
+            hits = Hits.best([hits, Hits(ordinals[rows], rough, rough)], count)
         if sketched:
             return Hits(hits.ordinals, hits.rough, self.score({key: query}, hits.ordinals)[key])
         return hits

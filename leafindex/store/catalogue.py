@@ -45,7 +45,9 @@ class Catalogue:
         if ordinals is not None:
             return self.versions.column(name).codes.view[self.current[ordinals]]
         if name not in self._codes:
-            self._codes[name] = self.codes(name, np.arange(len(self.alive))) * self.alive
+            codes = np.zeros(len(self.alive), np.int32)
+            codes[self.alive] = self.codes(name, self.live_ordinals())
+            self._codes[name] = codes
         return self._codes[name]
 
     def values(self, name: str) -> Sequence[str | None]:

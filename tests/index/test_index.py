@@ -6,6 +6,7 @@ from PIL import Image
 
 import leafindex
 from leafindex.cli.drawn import draw_leaf
+from leafindex.fit.refit import refit
 from tests.helpers import LABELS, LIGHT_PROFILE, encoded, leaf_bytes
 
 
@@ -180,3 +181,28 @@ def test_opening_refuses_what_would_surprise(tmp_path, light_folder, leaves):
         leafindex.open(leaves, create=True, profile=LIGHT_PROFILE)
     with pytest.raises(leafindex.UsageError, match="created with the profile light"):
         leafindex.open(light_folder, create=True, profile="fast")
+
+
+def test_sketches_find_what_exact_search_finds_with_any_number_of_shards(
+    light, light_folder, monkeypatch
+):
+    monkeypatch.setattr("leafindex.fit.refit.EXACT_UP_TO", 0)
+    refit(light.engine.store, 1)
+    exact = light.search(leaf_bytes(), top=30)
+    monkeypatch.setattr("leafindex.coordinator.gallery.EXACT_UP_TO", 0)
+    monkeypatch.setattr("leafindex.coordinator.gallery._RESCORED_PER_HIT", 2)
+    query = light.engine.subject(light.engine.snapshot(), leaf_bytes(), None)
+    descriptors, shortlists = (
+        query.descriptors(light.engine.snapshot().profile.select(["shape"])),
+        [],
+    )
+    for shards in (1, 3):
+        index = leafindex.open(light_folder, shards=shards)
+        assert index.search(leaf_bytes(), top=30) == exact
+        snapshot = index.engine.snapshot()
+        assert snapshot.fit.metric["shape/geometry"].sketch is not None
+        shortlists.append(
+            snapshot.gallery.gather(descriptors, snapshot.catalogue.alive, 3).ordinals.tolist()
+        )
+    assert shortlists[0] == shortlists[1]
+    assert {record.label for record in snapshot.catalogue.records(shortlists[0])} == {"Drawn oak"}

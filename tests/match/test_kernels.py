@@ -14,7 +14,7 @@ from leafindex.match.buckets import BUCKET_CAP, MemoryBuckets, merge_posting_run
 from leafindex.match.hash_table import VOTE_WEIGHTS, count_votes
 from leafindex.match.neighbours import nearest_rows
 from leafindex.match.probing import probe
-from leafindex.match.vectors import l1_distances, l2_distances, quantise, sketch_distances, smallest
+from leafindex.match.vectors import l1_distances, l2_distances, nearest_sketches, quantise, smallest
 from leafindex.match.verify import (
     PlacedCodes,
     count_inliers,
@@ -65,10 +65,14 @@ def test_vector_distances(random, dimension):
 
 
 @given(randoms)
-def test_sketch_distances(random):
-    sketches = random.integers(-127, 128, (20, 64)).astype(np.int8)
+def test_nearest_sketches(random):
+    sketches = random.integers(-127, 128, (60, 64)).astype(np.int8)[random.integers(60, size=400)]
+    allowed, rows = random.random(400) < 0.7, np.arange(400)
     expected = np.square(sketches.astype(int) - sketches[0]).sum(axis=1)
-    np.testing.assert_array_equal(sketch_distances(sketches[0], sketches, np.arange(20)), expected)
+    found, distances = nearest_sketches(sketches[0], sketches, rows, allowed, 9, np.inf)
+    np.testing.assert_array_equal(distances, expected[found])
+    best = rows[allowed][expected[allowed].argsort(kind="stable")[:9]]
+    np.testing.assert_array_equal(found[smallest(distances, found, 9)], best)
 
 
 @given(randoms, st.integers(1, 30))

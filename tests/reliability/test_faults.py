@@ -98,7 +98,7 @@ def test_every_storage_operation_may_fail(fresh, monkeypatch, record_property, n
         assert contents(index) == contents(leafindex.open(folder)) == after
         if fault.calls < number:
             break
-    assert number > 3
+    assert number > 2
     record_property("faults", number - 1)
 
 

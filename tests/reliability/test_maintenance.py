@@ -37,6 +37,7 @@ def test_a_purge_erases_every_byte_and_reports_what_remains(light, light_folder,
         photos / "100.jpg", label="rare", contributor="Contributor 9", locality="the third bend"
     )
     light.ingest(photos.parent)
+    light.compact()
     light.relabel(record.id, "rarer")
     snapshot = light.engine.snapshot()
     codes = stored_descriptors(snapshot.catalogue, [30], snapshot.profile.spaces)[30]["local"][
