@@ -1,0 +1,42 @@
+"""Indexes written by earlier releases open whole. Never change the files beside this one."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import leafindex
+from tests.helpers import leaf_bytes
+
+WRITTEN = {
+    "format-1/standard": {"Drawn alder": 1, "relabelled": 1, "renamed": 1},
+    "format-1/fast": {
+        "Drawn alder": 1,
+        "Drawn birch": 6,
+        "Drawn laurel": 6,
+        "Drawn willow": 4,
+        "relabelled": 1,
+        "renamed": 5,
+    },
+}
+
+
+@pytest.mark.parametrize("name", WRITTEN)
+def test_a_released_index_opens_whole(name, tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / name, tmp_path / "index")
+    with leafindex.open(folder, device="cpu") as index:
+        assert (index.verify(), index.labels()) == ([], WRITTEN[name])
+        assert (index.get("upload").extra, str(index.get("Drawn oak 1").date)) == (
+            {"site": "north"},
+            "2027-01-02",
+        )
+        assert index.thumbnail("upload").startswith(b"\xff\xd8")
+        for (
+            channel
+        ) in index.info().channels:  # today's descriptors still compare with the stored ones
+            best = index.search(leaf_bytes("Drawn oak", 1), channels=[channel]).matches[0]
+            assert (best.external_id, best.score > 0.7) == ("Drawn oak 1", True)
+        assert index.identify(leaf_bytes("Drawn oak")).predictions[0].label == "renamed"
+        with pytest.raises(leafindex.RemovedError):
+            index.add(leaf_bytes("Drawn willow", 0))
+        assert index.add(leaf_bytes(), label="Drawn oak").label == "renamed"
