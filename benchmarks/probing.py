@@ -73,9 +73,8 @@ def main(gallery: str, asked: str) -> None:
                 np.isin(truth, rows).mean()
                 for (rows, _), (truth, _) in zip(probed, exact, strict=True)
             ]
-        print(
-            f"inria-run1: recall {fmean(found):.3f} over {len(found)} features; the target is {snapshot.profile.local.recall}"
-        )
+        target = snapshot.profile.local.recall
+        print(f"inria-run1: recall {fmean(found):.3f} of {target} over {len(found)} features")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 from leafindex.errors import BadInputError, NotFoundError
 
+_FIRST_COMMIT = "commits/000000000000.json"
 _MOST_SORTED = 20_000
 _S3_READ_AHEAD = 4 << 20
 
@@ -64,20 +65,27 @@ def walk(uri: str) -> Iterator[File | BadInputError]:
         prefix = f"{uri.rstrip('/')}/"
         if not any(list_objects(prefix, MaxItems=1, PageSize=1)):
             raise NotFoundError(f"{uri}: no such object or prefix")
-        return (
-            _s3_file(found, entry)
-            for found, entry in list_objects(prefix)
-            if not found.endswith("/")
-            and not any(map(is_hidden, found.removeprefix(prefix).split("/")))
-        )
+        return _walk_prefix(prefix, list_objects(prefix))
     if not Path(uri).is_dir():
         raise NotFoundError(f"{uri}: no such file or folder")
     return _walk_folder(uri, ())
 
 
+def _walk_prefix(prefix: str, listing: Iterator[tuple[str, dict[str, Any]]]) -> Iterator[File]:
+    index = None  # an index kept among the images; its first commit is listed before its segments
+    for uri, entry in listing:
+        if uri.endswith(f"/{_FIRST_COMMIT}"):
+            index = uri.removesuffix(_FIRST_COMMIT)
+        hidden = any(map(is_hidden, uri.removeprefix(prefix).split("/")))
+        if not (
+            hidden or uri.endswith("/") or (index and index != prefix and uri.startswith(index))
+        ):
+            yield _s3_file(uri, entry)
+
+
 def _walk_folder(folder: str, above: tuple[str, ...]) -> Iterator[File | BadInputError]:
     real = os.path.realpath(folder)
-    if real in above or Path(folder, "commits", f"{0:012d}.json").exists():
+    if real in above or Path(folder, _FIRST_COMMIT).exists():
         return  # a link to a folder that holds it, or an index kept among the images
     try:
         with os.scandir(folder) as listing:

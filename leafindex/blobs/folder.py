@@ -46,7 +46,10 @@ class FolderBlobs:
         (self.local_folder / key).unlink(missing_ok=True)
 
     def list(self, folder: str) -> Iterator[BlobInfo]:
-        with suppress(FileNotFoundError), os.scandir(self.local_folder / folder) as entries:
+        with (
+            suppress(FileNotFoundError, NotADirectoryError),
+            os.scandir(self.local_folder / folder) as entries,
+        ):
             for entry in entries:
                 with suppress(FileNotFoundError):
                     stat = entry.stat()

@@ -35,14 +35,10 @@ class Snapshot:
     def voters(self, where: Where | None = None) -> NDArray[np.bool_]:
         return self._labelled & self.catalogue.matching(where) if where else self._labelled
 
-    def ballot(self, ordinals: NDArray[np.int64], allowed: NDArray[np.bool_]) -> Ballot:
+    def ballot(self, ordinals: NDArray[np.int64]) -> Ballot:
+        """Label sizes ignore filters: in a self-test, the one that had shrunk would be the answer."""
         labels, plants = (self.catalogue.codes(name, ordinals) for name in ("label", "plant"))
-        sizes = (
-            self._label_sizes
-            if allowed is self._labelled
-            else np.bincount(self.catalogue.codes("label")[allowed])
-        )
-        return Ballot(labels, plants, sizes[labels])
+        return Ballot(labels, plants, self._label_sizes[labels])
 
     @lazy
     def _label_sizes(self) -> NDArray[np.int64]:

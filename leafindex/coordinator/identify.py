@@ -80,7 +80,7 @@ def hear(
         if not len(evidence.ordinals):
             continue
         judge = snapshot.fit.judge(evidence, snapshot.profile)
-        ballot = snapshot.ballot(evidence.ordinals, allowed)
+        ballot = snapshot.ballot(evidence.ordinals)
         hearing = Hearing(evidence, judge, judge.verdict(evidence, ballot, snapshot.profile))
         if (
             judge.stop_at

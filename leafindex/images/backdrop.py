@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.images.decode import Pixels
+from leafindex.kernels import kernel
 
 _GRID = 48
 _LIGHTNESS_WEIGHT = 0.3  # a shadow changes lightness and little else, so colour counts for more
@@ -56,6 +57,22 @@ class Backdrop:
         left, top, right, bottom = window or (0, 0, width, height)
         expected = cv2.resize(self.colours, (width, height))[top:bottom, left:right]
         lab = cv2.cvtColor(cv2.blur(pixels[top:bottom, left:right], (3, 3)), cv2.COLOR_RGB2LAB)
-        difference = cv2.absdiff(lab, expected).astype(np.float32)
-        squared = cv2.transform(difference * difference, np.square(_WEIGHTS)[None])
-        return np.asarray(cv2.convertScaleAbs(cv2.sqrt(squared), alpha=2), np.uint8)
+        return weighted_lengths(np.asarray(cv2.absdiff(lab, expected), np.uint8))
+
+
+@kernel
+def weighted_lengths(differences: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Twice the length of each Lab difference (height, width, 3), up to 255."""
+    flat, weight = differences.ravel(), np.float32(_LIGHTNESS_WEIGHT**2)
+    lengths = np.empty(len(flat) // 3, np.uint8)
+    for i in range(len(lengths)):
+        light, a, b = (
+            np.float32(flat[3 * i]),
+            np.float32(flat[3 * i + 1]),
+            np.float32(flat[3 * i + 2]),
+        )
+        lengths[i] = min(
+            np.rint(np.float32(2) * np.sqrt(weight * light * light + a * a + b * b)),
+            np.float32(255),
+        )
+    return lengths.reshape(differences.shape[:2])

@@ -24,16 +24,16 @@ class Outline:
     """0 to 1: how cleanly this boundary parts one object from a plain backdrop."""
 
 
-def find_outline(pixels: Pixels) -> Outline | None:
-    """The boundary of the picture's main leaf; None when nothing stands out from the backdrop."""
+def find_outline(pixels: Pixels, least_trust: float = 0) -> Outline | None:
+    """The boundary of the picture's main leaf; None when nothing stands out well enough."""
     small = resize_long_side(pixels, _SEARCH_SIDE)
     backdrop = Backdrop.fit(small)
     contrast = backdrop.contrast(small)
     leaf = _choose_leaf(small, contrast)
-    if leaf is None:
+    if leaf is None or (trust := _trust(backdrop, contrast, leaf)) < least_trust:
         return None
     contour = _trace(pixels, backdrop, contrast, leaf)
-    return None if contour is None else Outline(contour, _trust(backdrop, contrast, leaf))
+    return None if contour is None else Outline(contour, trust)
 
 
 def otsu_outline(pixels: Pixels) -> Outline | None:

@@ -34,9 +34,8 @@ class Picture:
     @lazy
     def outline(self) -> Outline | None:
         """The leaf's outline, or None when there is none that can be trusted."""
-        outline = find_outline(self.pixels)
         needed = _TRUSTED_ON_PAPER if self._declared in ("scan", "scan-like") else _TRUSTED
-        return outline if outline and outline.trust >= needed else None
+        return find_outline(self.pixels, needed)
 
     @lazy
     def leaf(self) -> "LeafCutout | None":

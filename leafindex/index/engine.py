@@ -11,7 +11,6 @@ from leafindex.coordinator.follower import Backends, Follower, Snapshot
 from leafindex.coordinator.subject import Subject
 from leafindex.describe.extractor import Extractor
 from leafindex.describe.networks.runtime import Runtime
-from leafindex.errors import LeafIndexError
 from leafindex.fit.population import Population
 from leafindex.fit.refit import is_due, refit
 from leafindex.images.decode import decode
@@ -145,7 +144,7 @@ class Engine:
             refit(self.store, threads=1)
             if self._follower.latest:
                 self._follower.catch_up()
-        except (OSError, LeafIndexError) as error:
+        except Exception as error:  # nobody waits on this thread, and the next write tries again
             _log.warning("The old fit stays, because a new one could not be made: %s", error)
 
     def _poll(self) -> None:

@@ -102,7 +102,7 @@ def _extractor_pool(
 
 
 def _refuse_other_files(blobs: Blobs) -> None:
-    """Compaction deletes what it does not recognise, so an index never moves in with other files."""
+    """A mistyped --index must not scatter an index among someone's photographs."""
     folder = blobs.local_folder
     if folder is None or not folder.exists():
         return

@@ -1,5 +1,6 @@
 """Merge small segments, drop removed images, and delete the files that are then unneeded."""
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from leafindex.store.store import Store
 GRACE_SECONDS = 3600
 """How long a replaced file stays, for readers that began before it was replaced."""
 _SEGMENT_IMAGES = 4096
+_OUR_NAME = re.compile(r"\w+/[0-9a-f]{32}(\.\w+)?")  # a bucket may have a drafts/ of its own
 _STAGED_SECONDS = 14 * 86_400  # longer than any reindex runs
 _LITTER_SECONDS = UNCOMMITTED_SECONDS + 3600
 
@@ -135,6 +137,7 @@ def sweep(store: Store, grace: float = GRACE_SECONDS) -> Swept:
         )
     ]
     doomed += [blob for blob in store.blobs.list(STAGED) if now - blob.modified > _STAGED_SECONDS]
+    doomed = [blob for blob in doomed if _OUR_NAME.fullmatch(blob.key)]
     for blob in doomed:
         store.blobs.delete(blob.key)
     for blob in store.blobs.list("originals") if state.removed else ():

@@ -56,7 +56,11 @@ class Store:
         self._alive = Growing(np.bool_, False)
 
     def _load(self, state: State, before: State | None) -> Catalogue:
-        if before and before.epoch != state.epoch:
+        # The tables are out of step only if Ctrl-C cut the last load short.
+        if before and (before.epoch, len(before.segments)) != (
+            state.epoch,
+            len(self._versions.tables),
+        ):
             before = None
         segments = state.segments[len(before.segments) if before else 0 :]
         tables = self._read(segments)  # all reads come first: a failure must change nothing

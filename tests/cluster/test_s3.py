@@ -11,8 +11,9 @@ from leafindex.blobs.files import walk
 from tests.helpers import copy_index, leaf_bytes
 
 
-def test_a_prefix_is_a_source(s3_prefix, leaves, empty):
+def test_a_prefix_is_a_source(s3_prefix, leaves, empty, light_original):
     copy_index(leaves, s3_prefix)
+    copy_index(light_original, f"{s3_prefix}/index")
     open_blobs(s3_prefix).create("Drawn oak/._0.jpg", b"a resource fork")
     assert empty.ingest(s3_prefix).counts().items() >= {"added": 30, "rejected": 0}.items()
     assert next(empty.records({"label": "Drawn oak"})).source == f"{s3_prefix}/Drawn oak/0.jpg"

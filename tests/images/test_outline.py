@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from leafindex.cli.drawn import draw_leaf
+from leafindex.images.backdrop import weighted_lengths
 from leafindex.images.decode import decode
 from leafindex.images.outline import find_outline
 from leafindex.images.picture import Picture
@@ -73,3 +74,9 @@ def test_real_leaves_are_told_from_their_rulers():
         )
         inside.append(np.max(reach) < 0.9)
     assert np.mean(inside) >= 0.95
+
+
+def test_weighted_lengths_equal_numpy():
+    differences = np.random.default_rng(0).integers(0, 120, (30, 20, 3), np.uint8)
+    expected = np.minimum(2 * np.linalg.norm(differences * [0.3, 1, 1], axis=2), 255)
+    np.testing.assert_allclose(weighted_lengths(differences), expected, atol=0.51)

@@ -12,6 +12,7 @@ from leafindex.kernels import multiply
 from leafindex.match.batch import Rows
 from leafindex.match.buckets import BUCKET_CAP, MemoryBuckets, merge_posting_runs, posting_run
 from leafindex.match.hash_table import VOTE_WEIGHTS, count_votes
+from leafindex.match.metric import signed_roots
 from leafindex.match.neighbours import nearest_rows
 from leafindex.match.probing import probe
 from leafindex.match.vectors import l1_distances, l2_distances, nearest_sketches, quantise, smallest
@@ -165,3 +166,8 @@ def test_buckets_hold_every_posting_until_they_are_full(merged):
         np.testing.assert_array_equal(
             bucket[:, 1:].copy().view(np.uint64).ravel(), every[wanted, 1]
         )
+
+
+def test_signed_roots():
+    values = np.random.default_rng(0).normal(size=(5, 9)).astype("f")
+    np.testing.assert_allclose(signed_roots(values) * np.abs(signed_roots(values)), values, 1e-5)

@@ -58,15 +58,18 @@ def test_a_purge_erases_every_byte_and_reports_what_remains(light, light_folder,
 def test_replaced_files_wait_out_their_grace_and_litter_waits_longer(light, light_folder):
     light.remove(next(light.records()).id)
     reader = light.engine.catalogue()
-    fresh, old = (light_folder / "segments" / f"{name}.parquet" for name in ("fresh", "old"))
-    for path in (fresh, old):
+    names = "a" * 32, "b" * 32, "not ours"
+    fresh, old, foreign = (light_folder / "segments" / f"{name}.parquet" for name in names)
+    for path in (fresh, old, foreign):
         path.write_bytes(b"another writer's")
-    os.utime(old, (time.time() - 86_400,) * 2)
+    for path in (old, foreign):
+        os.utime(path, (time.time() - 86_400,) * 2)
     answer = light.search(leaf_bytes())
     assert (light.compact().files_waiting, fresh.exists(), old.exists()) == (1, True, False)
     assert reader.cells([5], ["thumbnail"])[0]["thumbnail"]
     assert light.search(leaf_bytes()) == answer
     assert (compaction.sweep(light.engine.store, grace=0).files, fresh.exists()) == (1, True)
+    assert foreign.exists()
     commit = light.info().commit
     assert (light.compact().files_waiting, light.info().commit) == (0, commit)
 

@@ -1,0 +1,76 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import leafindex
+from leafindex.coordinator.identify import identify
+from leafindex.coordinator.subject import Subject
+from tests.helpers import LABELS, leaf_bytes, run_cli
+
+
+@pytest.fixture
+def without_willows(standard_folder, tmp_path):
+    with leafindex.open(
+        shutil.copytree(standard_folder, tmp_path / "index"), device="cpu"
+    ) as index:
+        index.remove(where={"label": "Drawn willow"})
+        index.engine.wrote(ingest=True)
+        yield index
+
+
+def test_only_a_plant_that_the_index_has_is_confident(without_willows):
+    noise = np.random.default_rng(0).integers(0, 256, (300, 300, 3), np.uint8)
+    assert without_willows.identify(leaf_bytes("Drawn oak")).confident
+    for stranger in (leaf_bytes("Drawn willow"), noise, np.full_like(noise, 255)):
+        assert not without_willows.identify(stranger).confident
+
+
+def test_a_clear_case_never_pays_for_the_dear_channels(standard):
+    snapshot, paid = standard.engine.snapshot(), []
+    for label in LABELS:
+        real = standard.engine.subject(snapshot, leaf_bytes(label), None)
+        counted = Subject(
+            "", lambda channel, real=real: paid.append(channel.stage) or real.describe(channel)
+        )
+        assert identify(snapshot, [counted], snapshot.voters(), top=1).predictions[0].label == label
+    assert paid.count(0) == 2 * len(LABELS)
+    assert paid.count(2) < len(LABELS) / 2
+    assert "sdepr" in standard.identify([leaf_bytes(), leaf_bytes(seed=101)]).channels
+
+
+def test_the_genus_is_offered_when_its_species_cannot_be_told_apart(empty):
+    for genus in LABELS[:4]:
+        for seed in range(12):
+            empty.add(leaf_bytes(genus, seed), label=f"{genus} {seed % 3}", genus=genus)
+    empty.engine.wrote(ingest=True)
+    answers = [empty.identify(leaf_bytes(genus)) for genus in LABELS[:4]]
+    assert [(one.confident, one.taxon.rank, one.taxon.name) for one in answers] == [
+        (False, "genus", genus) for genus in LABELS[:4]
+    ]
+
+
+def test_check_gives_each_verdict(light, light_folder, tmp_path):
+    wrong = light.relabel(next(light.records({"label": "Drawn willow"})).id, "Drawn oak")
+    alone = light.add(leaf_bytes("Drawn birch"), label="only one")
+    lines = run_cli("check", "--index", light_folder, "--json").lines
+    by_id = {line["ids"][0]: line for line in lines}
+    assert (by_id[wrong.id]["verdict"], by_id[wrong.id]["alternative"]) == (
+        "disagrees",
+        "Drawn willow",
+    )
+    assert by_id[alone.id]["verdict"] == "no reference"
+    assert len(lines) == 31
+    assert sum(line["verdict"] == "agrees" for line in lines) >= 22
+
+    for packet, species in enumerate(["Drawn laurel", "Drawn hawthorn"]):
+        for seed in (100, 101):
+            (path := tmp_path / "packets" / f"Drawn laurel_{packet}_{seed}.jpg").parent.mkdir(
+                exist_ok=True
+            )
+            path.write_bytes(leaf_bytes(species, seed))
+    packets = light.collection(tmp_path / "packets", name_pattern="{label}_{packet}_{n}")
+    results = [
+        (one.subject, one.verdict, len(one.ids)) for one in light.check(packets, group_by="packet")
+    ]
+    assert results == [("0", "agrees", 2), ("1", "disagrees", 2)]
