@@ -12,7 +12,7 @@ from leafindex.describe.channel import Descriptors, Space
 from leafindex.describe.local.channel import LOCAL
 from leafindex.describe.profile import Profile
 from leafindex.errors import UnavailableError
-from leafindex.match.hash_table import LocalSearch
+from leafindex.match.hash_table import HashTable, LocalSearch
 from leafindex.match.metric import Metric
 from leafindex.match.shard import Hits, QueryVector, Shards, prepare_query
 from leafindex.match.vectors import smallest
@@ -70,15 +70,29 @@ class Gallery:
         allowed: NDArray[np.bool_],
         depth: int = SHORTLIST,
         asked: Sequence[Space] = (),
+        earlier: Evidence | None = None,
     ) -> Evidence:
-        """`asked` are the spaces that were tried on the query, including those that sat out."""
+        """`asked` are the spaces that were tried on the query, including those that sat out.
+
+        `earlier` is this query's evidence from fewer spaces, whose shortlists are not made again.
+        """
         query = dict(prepare_query(descriptors, self.profile.spaces, self.metric))
         spaces = tuple(space for space in self.profile.spaces if space.key in query)
         missing: dict[str, None] = {}
-        vectors = {key: one for key, one in query.items() if isinstance(one, QueryVector)}
+        done = {space.key for space in earlier.spaces} if earlier and not earlier.missing else set()
+        vectors = {
+            key: one
+            for key, one in query.items()
+            if isinstance(one, QueryVector) and key not in done
+        }
         shortlists = self._shortlists(vectors, allowed, depth, missing) if vectors else []
+        shortlists += [earlier.ordinals] if earlier and done else []
         inliers = None
-        if self.local and LOCAL in query:
+        if (
+            self.local
+            and LOCAL in query
+            and not (LOCAL in done and isinstance(self.local, HashTable))
+        ):
             try:
                 found, inliers = self.local.shortlist(descriptors[LOCAL], allowed, depth)
                 shortlists.append(found)

@@ -68,7 +68,7 @@ def hear(
     allowed: NDArray[np.bool_],
     stages: Sequence[Sequence[Channel]],
 ) -> Hearing | None:
-    hearing = None
+    hearing: Hearing | None = None
     heard: set[str] = set()
     for stage in stages:
         descriptors = subject.descriptors(stage)
@@ -76,7 +76,8 @@ def hear(
             continue
         heard = set(descriptors)
         asked = [space for channel in stage for space in channel.spaces()]
-        evidence = snapshot.gallery.gather(descriptors, allowed, asked=asked)
+        earlier = hearing.evidence if hearing else None
+        evidence = snapshot.gallery.gather(descriptors, allowed, asked=asked, earlier=earlier)
         if not len(evidence.ordinals):
             continue
         judge = snapshot.fit.judge(evidence, snapshot.profile)

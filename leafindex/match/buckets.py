@@ -70,7 +70,14 @@ def _bucketed(keys: NDArray[np.uint32], postings: Postings) -> Run:
     kept[BUCKET_CAP:] = keys[BUCKET_CAP:] != keys[:-BUCKET_CAP]
     keys = keys[kept]
     starts = np.flatnonzero(np.diff(keys.astype(np.int64), prepend=-1, append=-1))
-    return {"keys": keys[starts[:-1]], "starts": starts, "postings": postings[order[kept]]}
+    held = keys[starts[:-1]]
+    directory = np.bincount(held // _slot_width(held) + 1, minlength=2).cumsum().astype(np.int32)
+    return {
+        "keys": held,
+        "starts": starts,
+        "directory": directory,
+        "postings": postings[order[kept]],
+    }
 
 
 @dataclass(frozen=True)
@@ -82,9 +89,8 @@ class MemoryBuckets:
         return gather(self.pieces(keys), len(keys))
 
     def pieces(self, keys: NDArray[np.uint32]) -> list["Piece"]:
-        order = keys.argsort()
         return [
-            (*_look_up(run["keys"], run["starts"], keys, order), run["postings"])
+            (*_look_up(run["keys"], run["starts"], run["directory"], keys), run["postings"])
             for run in self.runs
         ]
 
@@ -114,24 +120,30 @@ def concatenated(
 def _look_up(
     held: NDArray[np.uint32],
     bounds: NDArray[np.int64],
+    directory: NDArray[np.int32],
     keys: NDArray[np.uint32],
-    order: NDArray[np.int64],
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Visits the keys in ascending `order`, galloping on from the last one found."""
+    """In short loops whose memory reads do not wait on one another, as a binary search's would."""
+    slots = np.minimum(keys // np.uint32(_slot_width(held)), len(directory) - 2)
+    firsts, lasts = directory[slots], directory[slots + 1]
+    places = np.empty(len(keys), np.int64)
+    for i in range(len(keys)):
+        places[i] = firsts[i] + (firsts[i] < lasts[i] and held[firsts[i]] < keys[i])
     starts, lengths = np.zeros(len(keys), np.int64), np.zeros(len(keys), np.int64)
-    at = 0
-    for i in order:
-        step = 1
-        while at + step < len(held) and held[at + step] <= keys[i]:
-            at += step
-            step *= 2
-        while step > 1:
-            step //= 2
-            if at + step < len(held) and held[at + step] <= keys[i]:
-                at += step
-        if at < len(held) and held[at] == keys[i]:
-            starts[i], lengths[i] = bounds[at], bounds[at + 1] - bounds[at]
+    for i in range(len(keys)):
+        at = places[i]
+        while at < lasts[i] and held[at] < keys[i]:
+            at += 1
+        places[i] = at if at < lasts[i] and held[at] == keys[i] else -1
+    for i in np.flatnonzero(places >= 0):
+        starts[i], lengths[i] = bounds[places[i]], bounds[places[i] + 1] - bounds[places[i]]
     return starts, lengths
+
+
+@kernel
+def _slot_width(held: NDArray[np.uint32]) -> int:
+    """How many possible keys share a directory entry, so that about two held ones do."""
+    return 1 + 2 * int(held[-1]) // len(held) if len(held) else 1
 
 
 @kernel

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.describe.channel import Descriptors, Space
+from leafindex.kernels import kernel
 from leafindex.lazy import lazy
 from leafindex.match.batch import Batch, Rows, joined_features
 from leafindex.match.metric import UNTAUGHT, Metric
@@ -151,7 +152,8 @@ class Shard:
             else:
                 rows = np.flatnonzero(allowed[ordinals])
                 rough = _exact(run, key, query, rows)
-            hits = Hits.best([hits, Hits(ordinals[rows], rough, rough)], count)
+            if len(rows):
+                hits = Hits.best([hits, Hits(ordinals[rows], rough, rough)], count)
         if sketched:
             return Hits(hits.ordinals, hits.rough, self.score({key: query}, hits.ordinals)[key])
         return hits
@@ -181,10 +183,12 @@ def _exact(run: Run, key: str, query: QueryVector, rows: NDArray[np.int64]) -> N
     return measure(query.vector, run[f"{key}:vectors"], run[f"{key}:scales"], rows)
 
 
+@kernel
 def _locate(
     held: NDArray[np.int64], wanted: NDArray[np.int64]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Positions in `wanted` of the ordinals that are `held`, and their rows there."""
-    rows = held.searchsorted(wanted)
-    found = np.flatnonzero(held.searchsorted(wanted, "right") > rows)
+    rows = np.searchsorted(held, wanted)
+    inside = np.flatnonzero(rows < len(held))
+    found = inside[held[rows[inside]] == wanted[inside]]
     return found, rows[found]
