@@ -53,7 +53,7 @@ def main(real: Path, asked: Path) -> None:
         shortlists["IVF256,SQ8"].nprobe = 8
 
         def ours(query):
-            evidence = snapshot.gallery.gather({_KEY: query}, snapshot.catalogue.alive, 10)
+            evidence = snapshot.gallery.gather({_KEY: query}, snapshot.catalogue.alive)
             return evidence.ordinals[smallest(evidence.distances[0], evidence.ordinals, 10)]
 
         def refined(shortlist, count):

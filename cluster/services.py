@@ -6,6 +6,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -155,6 +156,8 @@ def ray_nodes(*, gpus: int | None = None, dashboard: bool = True) -> Iterator[di
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
     }
     os.environ.update(environment)
+    # A job's `python` is looked up on the head's PATH, and must be the one that has leafindex.
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     # On loopback `ray start --address` refuses a second node; Ray's own test cluster can add one.
     from ray._private.ray_constants import ENABLE_RAY_CLUSTER
     from ray.cluster_utils import Cluster

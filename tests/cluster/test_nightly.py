@@ -35,7 +35,7 @@ def run_job(environment, *arguments):
         ROOT / "jobs",
     ]
     done = subprocess.run(
-        [*submit, "--", sys.executable, *arguments],
+        [*submit, "--", "python", *arguments],
         env=os.environ | environment,
         capture_output=True,
         text=True,
