@@ -135,8 +135,9 @@ def _look_up(
         while at < lasts[i] and held[at] < keys[i]:
             at += 1
         places[i] = at if at < lasts[i] and held[at] == keys[i] else -1
-    for i in np.flatnonzero(places >= 0):
-        starts[i], lengths[i] = bounds[places[i]], bounds[places[i] + 1] - bounds[places[i]]
+    for found in np.flatnonzero(places >= 0):
+        at = places[found]
+        starts[found], lengths[found] = bounds[at], bounds[at + 1] - bounds[at]
     return starts, lengths
 
 
