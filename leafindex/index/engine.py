@@ -14,8 +14,9 @@ from leafindex.describe.networks.runtime import Runtime
 from leafindex.fit.population import Population
 from leafindex.fit.refit import is_due, refit
 from leafindex.images.decode import decode
-from leafindex.images.inputs import ImageInput, file_bytes, input_name
+from leafindex.images.inputs import ImageInput
 from leafindex.images.picture import Picture
+from leafindex.index.reading import named_bytes
 from leafindex.ingest.bulk import Harvester, ingest_parts, inputs_of
 from leafindex.ingest.describing import Describer, Harvest
 from leafindex.ingest.generation import load_extractor
@@ -103,8 +104,9 @@ class Engine:
         *,
         serial: bool = False,
     ) -> Subject:
-        name = printable(name or input_name(image))
-        picture = Picture(decode(file_bytes(image, name), name), kind)
+        own_name, data = named_bytes(image)
+        name = printable(name) if name else own_name
+        picture = Picture(decode(data, name), kind)
         extractor = self.extractor(snapshot.catalogue.state.generation, serial=serial)
         return Subject(name, lambda channel: extractor.describe(picture, [channel]))
 

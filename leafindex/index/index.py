@@ -10,10 +10,8 @@ import numpy as np
 
 from leafindex.blobs.files import absolute
 from leafindex.coordinator.answers import Identification, LabelCheck, SearchResult
-from leafindex.coordinator.follower import Snapshot
 from leafindex.coordinator.identify import identify
 from leafindex.coordinator.search import search
-from leafindex.coordinator.subject import Subject
 from leafindex.errors import UsageError
 from leafindex.images.inputs import ImageInput
 from leafindex.index.checking import check_own, check_visitors
@@ -83,7 +81,7 @@ class Index:
         if not images:
             raise UsageError("identify needs at least one image")
         snapshot = self.engine.snapshot()
-        subjects = [self._subject(snapshot, one, kind) for one in images]
+        subjects = [self.engine.subject(snapshot, one, kind) for one in images]
         return identify(snapshot, subjects, snapshot.voters(where), top=top, channels=channels)
 
     def search(
@@ -98,7 +96,7 @@ class Index:
         """Which images are like this one?"""
         _check_query(top, kind)
         snapshot = self.engine.snapshot()
-        subject = self._subject(snapshot, image, kind)
+        subject = self.engine.subject(snapshot, image, kind)
         return search(
             snapshot, subject, snapshot.catalogue.matching(where), top=top, channels=channels
         )
@@ -276,10 +274,6 @@ class Index:
             format_version=FORMAT_VERSION,
             commit=state.commit,
         )
-
-    def _subject(self, snapshot: Snapshot, image: ImageInput, kind: Kind | None) -> Subject:
-        name, data = named_bytes(image)
-        return self.engine.subject(snapshot, data, kind, name)
 
 
 def _label(text: str) -> str:

@@ -9,7 +9,6 @@ from leafindex.describe.local.harris import harris_points
 from leafindex.images.decode import Pixels
 from leafindex.kernels import kernel
 
-DIMENSION = 280
 _RESOLUTIONS = 0.8 ** np.arange(4)
 _PATCH = 32
 
