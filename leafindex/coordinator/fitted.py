@@ -1,7 +1,7 @@
 """A fit: everything that a collection's labels have taught, as one immutable blob."""
 
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import safetensors.numpy
 from pydantic import TypeAdapter
 
 from leafindex.blobs.protocol import Blobs
-from leafindex.coordinator.gallery import Evidence
+from leafindex.coordinator.evidence import Evidence
 from leafindex.coordinator.judge import Judge
 from leafindex.describe.profile import Profile
 from leafindex.match.metric import Metric, Projection
@@ -53,7 +53,7 @@ class Fit:
         arrays = safetensors.numpy.load(read_sealed(blobs, state.fit))
         judges = _JUDGES.validate_json(arrays.pop("judges").tobytes())
         metric = {
-            key: Projection(*(arrays.get(f"{part}:{key}") for part in ("mean", "taught", "sketch")))
+            key: Projection(*(arrays.get(f"{part.name}:{key}") for part in fields(Projection)))
             for key in {name.partition(":")[2] for name in arrays}
         }
         return cls(metric, judges)

@@ -1,60 +1,33 @@
 """Gather evidence: one global shortlist a space, then every candidate scored in every space."""
 
-from collections.abc import Container, Sequence
-from dataclasses import dataclass
-from itertools import compress
-from typing import Self
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leafindex.coordinator.evidence import Evidence
 from leafindex.describe.channel import Descriptors, Space
 from leafindex.describe.local.channel import LOCAL
+from leafindex.describe.local.rmmh import Features
 from leafindex.describe.profile import Profile
 from leafindex.errors import UnavailableError
-from leafindex.match.hash_table import HashTable, LocalSearch
+from leafindex.match.hash_table import LocalSearch
 from leafindex.match.metric import Metric
-from leafindex.match.shard import Hits, QueryVector, Shards, prepare_query
+from leafindex.match.shard import Hits, Query, QueryVector, Shards, prepare_query
 from leafindex.match.vectors import smallest
 from leafindex.match.verify import inlier_distance
 
 SHORTLIST = 40
 EXACT_UP_TO = 8192
 """With more allowed images than this, sketches pick which ones are scored exactly."""
+SKETCHES_READ = 65_536
+"""About this many allowed images' sketches are read in a space, however large the collection."""
 _RESCORED_PER_HIT = 10
 
-
-@dataclass(frozen=True)
-class Evidence:
-    spaces: tuple[Space, ...]
-    """Those that the query and at least one candidate have."""
-    ordinals: NDArray[np.int64]
-    distances: NDArray[np.float32]
-    """(spaces, candidates); NaN where a candidate lacks a space."""
-    alike: NDArray[np.bool_]
-    """By candidate: it has just the spaces that the query has, as two scans or two photographs do."""
-    missing: tuple[str, ...] = ()
-    """Parts of the index that did not answer."""
-
-    @property
-    def channels(self) -> list[str]:
-        return list(dict.fromkeys(space.channel for space in self.spaces))
-
-    def within(self, keys: Container[str]) -> Self:
-        """Only these spaces, less any space or candidate that is left with no distance."""
-        held = (
-            ~np.isnan(self.distances)
-            & np.array([space.key in keys for space in self.spaces], bool)[:, None]
-        )
-        rows, columns = held.any(axis=1), held.any(axis=0)
-        spaces = tuple(compress(self.spaces, rows))
-        return type(self)(
-            spaces,
-            self.ordinals[columns],
-            self.distances[rows][:, columns],
-            self.alike[columns],
-            self.missing,
-        )
+_Reply = TypeVar("_Reply")
 
 
 @dataclass(frozen=True)
@@ -76,71 +49,87 @@ class Gallery:
 
         `earlier` is this query's evidence from fewer spaces, whose shortlists are not made again.
         """
-        query = dict(prepare_query(descriptors, self.profile.spaces, self.metric))
+        query = prepare_query(descriptors, self.profile.spaces, self.metric)
+        inquiry, unlisted = _Inquiry(self.shards, allowed, depth), dict(query)
+        if earlier and not earlier.missing:
+            inquiry.shortlists.append(earlier.ordinals)
+            for space in earlier.spaces:
+                del unlisted[space.key]
+        inquiry.list_vectors(
+            {k: one for k, one in unlisted.items() if isinstance(one, QueryVector)}
+        )
+        if self.local and LOCAL in unlisted:
+            inquiry.list_features(self.local, descriptors[LOCAL])
         spaces = tuple(space for space in self.profile.spaces if space.key in query)
-        missing: dict[str, None] = {}
-        done = {space.key for space in earlier.spaces} if earlier and not earlier.missing else set()
-        vectors = {
-            key: one
-            for key, one in query.items()
-            if isinstance(one, QueryVector) and key not in done
-        }
-        shortlists = self._shortlists(vectors, allowed, depth, missing) if vectors else []
-        shortlists += [earlier.ordinals] if earlier and done else []
-        inliers = None
-        if (
-            self.local
-            and LOCAL in query
-            and not (LOCAL in done and isinstance(self.local, HashTable))
-        ):
-            try:
-                found, inliers = self.local.shortlist(descriptors[LOCAL], allowed, depth)
-                shortlists.append(found)
-            except OSError:
-                missing["hash table"] = None
-        ordinals = np.unique(np.concatenate([np.empty(0, np.int64), *shortlists]))
-        distances = {space.key: np.full(len(ordinals), np.nan, np.float32) for space in spaces}
-        if inliers is not None:
-            del query[LOCAL]
-            counts = np.zeros(len(ordinals), np.int64)
-            counts[ordinals.searchsorted(found)] = inliers
-            distances[LOCAL] = inlier_distance(counts)
-        lacking = [
-            one.key for one in asked if one.key not in descriptors and one.metric != "matches"
-        ]
-        distances |= {key: np.full(len(ordinals), np.nan, np.float32) for key in lacking}
-        for position, scores in enumerate(
-            self.shards.score(query | dict.fromkeys(lacking), ordinals)
-        ):
-            if scores is None:
-                missing[f"shard {position}"] = None
-            for key, row in (scores or {}).items():
-                np.fmin(distances[key], row, out=distances[key])
-        table = np.array(list(distances.values()), np.float32).reshape(
-            len(distances), len(ordinals)
-        )
-        gaps = np.isnan(table)
+        lacking = [one.key for one in asked if one.key not in query and one.metric != "matches"]
+        ordinals, table = inquiry.score({**query, **dict.fromkeys(lacking)})
+        distances, gaps = table[: len(spaces)], np.isnan(table)
         alike = np.asarray(~gaps[: len(spaces)].any(axis=0) & gaps[len(spaces) :].all(axis=0))
-        evidence = Evidence(spaces, ordinals, table[: len(spaces)], alike, tuple(missing)).within(
-            distances
-        )
+        missing = tuple(sorted(inquiry.missing))
+        evidence = Evidence(spaces, ordinals, distances, alike, missing).within(query)
         if missing and not len(evidence.ordinals):
             raise UnavailableError(f"no answer from: {', '.join(missing)}")
         return evidence
 
-    def _shortlists(
-        self,
-        query: dict[str, QueryVector],
-        allowed: NDArray[np.bool_],
-        depth: int,
-        missing: dict[str, None],
-    ) -> list[NDArray[np.int64]]:
-        sketched = all(len(one.sketch) for one in query.values())
-        sketched = sketched and int(np.count_nonzero(allowed)) > EXACT_UP_TO
-        count = depth * _RESCORED_PER_HIT if sketched else depth
-        replies = self.shards.shortlist(query, allowed, count, sketched)
-        missing |= {
-            f"shard {position}": None for position, one in enumerate(replies) if one is None
-        }
-        merged = (Hits.best([reply[key] for reply in replies if reply], count) for key in query)
-        return [hits.ordinals[smallest(hits.exact, hits.ordinals, depth)] for hits in merged]
+
+@dataclass
+class _Inquiry:
+    """One round of questions to the shards and the hash table, and who failed to answer."""
+
+    shards: Shards
+    allowed: NDArray[np.bool_]
+    depth: int
+    shortlists: list[NDArray[np.int64]] = field(default_factory=list)
+    missing: set[str] = field(default_factory=set)
+    _verified: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None
+
+    def list_vectors(self, query: Mapping[str, QueryVector]) -> None:
+        if not query:
+            return
+        images = int(np.count_nonzero(self.allowed))
+        cells = max(len(one.cells) for one in query.values())
+        if images <= EXACT_UP_TO or not all(len(one.cells) for one in query.values()):
+            found = self._hits(query, self.depth, 0)
+        else:
+            count = self.depth * _RESCORED_PER_HIT
+            probes = math.ceil(cells * SKETCHES_READ / images)
+            found = self._hits(query, count, probes)
+            # A filter may have emptied the cells around the query.
+            if short := {
+                k: query[k] for k in query if probes < cells and len(found[k].rough) < count
+            }:
+                found |= self._hits(short, count, cells)
+        for hits in found.values():
+            self.shortlists.append(hits.ordinals[smallest(hits.exact, hits.ordinals, self.depth)])
+
+    def list_features(self, search: LocalSearch, features: Features) -> None:
+        try:
+            found, inliers = search.shortlist(features, self.allowed, self.depth)
+        except OSError:
+            self.missing.add("hash table")
+            return
+        self.shortlists.append(found)
+        self._verified = None if inliers is None else (found, inliers)
+
+    def score(self, query: Query) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        """Every listed image, and its distances (spaces of the query, images)."""
+        ordinals = np.unique(np.concatenate([np.empty(0, np.int64), *self.shortlists]))
+        table = np.full((len(query), len(ordinals)), np.nan, np.float32)
+        rows, unscored = dict(zip(query, table, strict=True)), dict(query)
+        if self._verified:
+            del unscored[LOCAL]
+            inliers = np.zeros(len(ordinals), np.int64)
+            inliers[ordinals.searchsorted(self._verified[0])] = self._verified[1]
+            rows[LOCAL][:] = inlier_distance(inliers)
+        for scores in self._answered(self.shards.score(unscored, ordinals)):
+            for key, distances in scores.items():
+                np.fmin(rows[key], distances, out=rows[key])
+        return ordinals, table
+
+    def _hits(self, query: Mapping[str, QueryVector], count: int, probes: int) -> dict[str, Hits]:
+        replies = self._answered(self.shards.shortlist(query, self.allowed, count, probes))
+        return {key: Hits.best([reply[key] for reply in replies], count) for key in query}
+
+    def _answered(self, replies: Sequence[_Reply | None]) -> list[_Reply]:
+        self.missing |= {f"shard {at}" for at, reply in enumerate(replies) if reply is None}
+        return [reply for reply in replies if reply is not None]

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.coordinator.answers import Identification, Prediction, Taxon
+from leafindex.coordinator.evidence import Evidence
 from leafindex.coordinator.follower import Snapshot
-from leafindex.coordinator.gallery import Evidence
 from leafindex.coordinator.judge import Judge, Verdict, sigmoid
 from leafindex.coordinator.subject import Subject
 from leafindex.coordinator.vote import combine

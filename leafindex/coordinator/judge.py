@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from leafindex.coordinator.evidence import Evidence
 from leafindex.coordinator.fusion import relative_distances
-from leafindex.coordinator.gallery import Evidence
 from leafindex.coordinator.vote import Ballot, Tally, count_vote, weighted_vote
 from leafindex.describe.channel import Space
 from leafindex.describe.profile import Profile

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.coordinator.answers import Match, SearchResult
+from leafindex.coordinator.evidence import Evidence
 from leafindex.coordinator.follower import Snapshot
-from leafindex.coordinator.gallery import SHORTLIST, Evidence
+from leafindex.coordinator.gallery import SHORTLIST
 from leafindex.coordinator.subject import Subject
 from leafindex.describe.channel import Descriptors
 from leafindex.describe.local.channel import LOCAL

@@ -71,13 +71,13 @@ class ShardActor:
         query: Mapping[str, QueryVector],
         allowed: NDArray[np.uint8],
         count: int,
-        sketched: bool,
+        probes: int,
     ) -> dict[str, Hits]:
         state, shard = self._at(commit, version)
         mask = np.unpackbits(allowed, count=state.next_ordinal).view(
             bool
         )  # newer images are left out
-        return shard.shortlist(query, mask, count, sketched)
+        return shard.shortlist(query, mask, count, probes)
 
     def score(
         self, commit: int, version: Version, query: Query, ordinals: NDArray[np.int64]
@@ -138,11 +138,11 @@ class RemoteShards:
         query: Mapping[str, QueryVector],
         allowed: NDArray[np.bool_],
         count: int,
-        sketched: bool,
+        probes: int,
     ) -> Sequence[dict[str, Hits] | None]:
         at = self.state.commit, _version(self.state)
         return self.scatter(
-            "shortlist", self.deadline, *at, query, np.packbits(allowed), count, sketched
+            "shortlist", self.deadline, *at, query, np.packbits(allowed), count, probes
         )
 
     def score(
@@ -180,7 +180,7 @@ def _warm_up(shards: RemoteShards, profile: Profile, metric: Metric) -> None:
     query, images = prepare_query(blank, profile.spaces, metric), shards.state.next_ordinal
     vectors = {key: one for key, one in query.items() if isinstance(one, QueryVector)}
     shards.shortlist(
-        vectors, np.ones(images, bool), 1, all(len(one.sketch) for one in vectors.values())
+        vectors, np.ones(images, bool), 1, int(all(len(one.cells) for one in vectors.values()))
     )
     shards.score(query, np.arange(max(0, images - 64), images))
 

@@ -8,8 +8,8 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
+from leafindex.coordinator.evidence import Evidence
 from leafindex.coordinator.follower import Snapshot
-from leafindex.coordinator.gallery import Evidence
 from leafindex.coordinator.search import ranked
 from leafindex.describe.channel import Descriptors
 from leafindex.errors import NotFoundError, UsageError

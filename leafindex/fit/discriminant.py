@@ -1,6 +1,7 @@
 """The label-taught metric, in closed form."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,11 +9,12 @@ from numpy.typing import NDArray
 from leafindex.describe.channel import Space
 from leafindex.fit.sample import Sample
 from leafindex.match.metric import Metric, Projection, Vectors, standardise
-from leafindex.match.vectors import SKETCH_WIDTH
+from leafindex.match.sketches import SKETCH_WIDTH, Sketches
 
 LEAST_IMAGES = 20
 _LEAST_REPEATS = 10  # images beyond each label's first: what variation within a label is seen in
 _MOST_INPUTS, _MOST_OUTPUTS = 768, 256
+_MOST_CELLS, _IMAGES_PER_CELL = 1024, 512
 _UNTAUGHT_SHARE = 0.2  # kept of directions in which today's labels do not differ; tomorrow's may
 
 
@@ -45,16 +47,19 @@ class Teacher:
             metric[space.key] = Projection(mean, taught)
         return metric
 
-    def with_sketches(self, metric: Metric) -> Metric:
-        """Adds the principal axes by which a large collection is shortlisted."""
+    def with_sketches(self, metric: Metric, images: int) -> Metric:
+        """Adds the principal axes and the cells by which this many images are shortlisted."""
         sketched = {}
         for space, (_, stored, _) in self._vectors.items():
             projection = metric.get(space.key, Projection())
             if len(stored):
-                inputs = projection.sketch_input(space, projection.apply(space, stored))
+                applied = projection.apply(space, stored)
+                inputs = projection.sketch_input(space, applied)
                 axes = principal_axes(inputs, SKETCH_WIDTH)
                 axes *= 127 / max(float(np.abs(inputs @ axes).max()), 1e-12)
-                projection = Projection(projection.mean, projection.taught, axes)
+                projection = replace(projection, sketch=axes)
+                sketches = projection.sketches(space, applied)
+                projection = replace(projection, centres=_centres(sketches, images))
             sketched[space.key] = projection
         return sketched
 
@@ -96,6 +101,15 @@ def principal_axes(vectors: Vectors, count: int) -> Vectors:
 
     _, _, axes = randomized_svd(vectors, min(count, *vectors.shape), n_iter=1, random_state=0)
     return np.ascontiguousarray(axes.T, np.float32)
+
+
+def _centres(sketches: Sketches, images: int) -> Sketches:
+    from sklearn.cluster import KMeans
+
+    distinct = np.unique(sketches, axis=0).astype(np.float32)
+    count = max(1, min(_MOST_CELLS, images // _IMAGES_PER_CELL, len(distinct) // 2))
+    means = KMeans(count, init="random", n_init=1, max_iter=10, random_state=0).fit(distinct)
+    return np.ascontiguousarray(means.cluster_centers_.round(), np.int8)
 
 
 def _means(vectors: Vectors, group: NDArray[np.int64]) -> Vectors:

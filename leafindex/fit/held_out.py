@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from leafindex.coordinator.gallery import Evidence, Gallery
+from leafindex.coordinator.evidence import Evidence
+from leafindex.coordinator.gallery import Gallery
 from leafindex.describe.local.channel import LOCAL
 from leafindex.describe.profile import Profile
 from leafindex.fit.discriminant import Teacher

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from leafindex.coordinator.evidence import Evidence
 from leafindex.coordinator.fusion import relative_distances
-from leafindex.coordinator.gallery import Evidence
 from leafindex.coordinator.judge import Judge, Odds, Verdict, advantages, logit
 from leafindex.coordinator.vote import Ballot, vote_strengths
 from leafindex.describe.profile import Profile

@@ -43,7 +43,7 @@ def make_fit(
         teacher = Teacher(sample, profile.vector_spaces)
         metric = teacher.metric(np.ones(len(sample.labels), bool), learn=profile.learn)
         if images > EXACT_UP_TO / 2:  # in time for the growth before the next fit
-            metric = teacher.with_sketches(metric)
+            metric = teacher.with_sketches(metric, images)
         trials = (
             held_out_trials(sample, profile, teacher, threads) if profile.learn and judges else []
         )

@@ -13,6 +13,8 @@ from leafindex.match.probing import PLAIN_PRIOR, bucket_keys, flip_chances, prob
 from leafindex.match.vectors import smallest
 
 POSTING_BUDGET = 2_000_000
+_NOBODY = 0xFFFF_FFFF
+_STRIDE = 40_503  # odd, so it reaches every slot; long, as neighbouring ordinals get votes together
 _MOST_BITS = 16  # of a posting's 64
 VOTE_WEIGHTS = np.exp(-((np.arange(_MOST_BITS + 1) / 9) ** 2)).astype(np.float32)
 
@@ -45,9 +47,8 @@ class HashTable:
         starts = lengths.sum(axis=1).cumsum() - lengths.sum(axis=1)
         stops = starts + lengths[:, :probes].sum(axis=1)
         tails = np.ascontiguousarray(features["code"][:, 1])
-        votes = count_votes(tails, starts, stops, postings, allowed, VOTE_WEIGHTS)
-        voted = np.flatnonzero(votes)
-        return voted[smallest(-votes[voted], voted, count)], None
+        voted, votes = count_votes(tails, starts, stops, postings, allowed, VOTE_WEIGHTS)
+        return voted[smallest(-votes, voted, count)], None
 
 
 @kernel
@@ -58,29 +59,54 @@ def count_votes(
     postings: Postings,
     allowed: NDArray[np.bool_],
     weights: NDArray[np.float32],
-) -> NDArray[np.float32]:
-    """Votes by ordinal. Feature i, with code bits `tails[i]`, meets postings `starts[i]:stops[i]`.
+) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """Ordinals and their votes. Feature i, with code bits `tails[i]`, meets `starts[i]:stops[i]`.
 
     A feature votes once for an image, by `weights[Hamming distance]` of its closest posting, divided
     by the root of how many images it votes for: a common feature says little.
     """
-    votes = np.zeros(len(allowed), np.float32)
-    closeness = np.zeros(len(allowed), np.uint8)
-    touched = np.empty((stops - starts).max() if len(tails) else 0, np.uint32)
+    close, ends = _close_postings(tails, starts, stops, postings, len(weights))
+    # An open-addressed table of the images that get a vote: no array is as long as the collection.
+    size = 1
+    while size <= 2 * len(close) and size < len(allowed):
+        size *= 2
+    ordinals, votes = np.full(size, _NOBODY, np.uint32), np.zeros(size, np.float32)
+    closeness, touched = np.zeros(size, np.uint8), np.empty(len(close), np.uint32)
     for feature in range(len(tails)):
         images = 0
-        for posting in postings[starts[feature] : stops[feature]]:
-            tail = np.uint64(posting[1]) | np.uint64(posting[2]) << np.uint64(32)
-            close = len(weights) - popcount(tail ^ tails[feature])
-            ordinal = posting[0]
-            if close > 0 and ordinal < len(allowed) and allowed[ordinal]:
-                if closeness[ordinal] == 0:
-                    touched[images] = ordinal
-                    images += 1
-                closeness[ordinal] = max(closeness[ordinal], close)
-        for ordinal in touched[:images]:
-            votes[ordinal] += weights[len(weights) - closeness[ordinal]] / np.float32(
-                np.sqrt(images)
-            )
-            closeness[ordinal] = 0
-    return votes
+        for posting in close[ends[feature] : ends[feature + 1]]:
+            ordinal = posting >> 8
+            if ordinal < len(allowed) and allowed[ordinal]:
+                slot = ordinal & (size - 1)
+                while ordinals[slot] != ordinal and ordinals[slot] != _NOBODY:
+                    slot = (slot + _STRIDE) & (size - 1)
+                ordinals[slot], touched[images] = ordinal, slot
+                images += closeness[slot] == 0
+                closeness[slot] = max(closeness[slot], len(weights) - (posting & 0xFF))
+        share = np.float32(np.sqrt(images))
+        for slot in touched[:images]:
+            votes[slot] += weights[len(weights) - closeness[slot]] / share
+            closeness[slot] = 0
+    voted = np.flatnonzero(votes)
+    return ordinals[voted].astype(np.int64), votes[voted]
+
+
+@kernel
+def _close_postings(
+    tails: NDArray[np.uint64],
+    starts: NDArray[np.int64],
+    stops: NDArray[np.int64],
+    postings: Postings,
+    limit: int,
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """`ordinal << 8 | distance` of the postings under `limit`, and where each feature's begin."""
+    close, ends = np.empty(len(postings) + 1, np.int64), np.zeros(len(tails) + 1, np.int64)
+    held = np.uint64(0)
+    for feature, tail in enumerate(tails):
+        for row in range(np.uint64(starts[feature]), np.uint64(stops[feature])):
+            theirs = np.uint64(postings[row, 1]) | np.uint64(postings[row, 2]) << np.uint64(32)
+            distance = popcount(theirs ^ tail)
+            close[held] = np.int64(postings[row, 0]) << 8 | distance
+            held += np.uint64(distance < limit)  # a branch here would be mispredicted
+        ends[feature + 1] = held
+    return close[:held], ends

@@ -20,7 +20,14 @@ from leafindex.match.buckets import (
 )
 from leafindex.match.metric import Metric
 from leafindex.match.runs import Run, Runs, concatenate, prune
-from leafindex.match.shard import Shard, Shards, ShardsInProcess, code_run, vector_run
+from leafindex.match.shard import (
+    Shard,
+    Shards,
+    ShardsInProcess,
+    code_run,
+    merge_vector_runs,
+    vector_run,
+)
 from leafindex.store.state import Segment, State
 
 
@@ -93,11 +100,8 @@ class ShardLoader:
         def build(segment: Segment) -> Run:
             return vector_run(read_batch(self._blobs, segment, spaces, self._holds), spaces, metric)
 
-        return (
-            self._vectors.cover(state, PurePosixPath(state.fit or "unfitted").stem, build)
-            if spaces
-            else []
-        )
+        fit = PurePosixPath(state.fit or "unfitted").stem
+        return self._vectors.cover(state, fit, build, merge_vector_runs) if spaces else []
 
     def codes(self, state: State, profile: Profile) -> list[Run]:
         def build(segment: Segment) -> Run:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from leafindex.describe.channel import Space
 from leafindex.kernels import kernel, multiply
-from leafindex.match.vectors import SKETCH_WIDTH
+from leafindex.match.sketches import SKETCH_WIDTH, Sketches
 
 Vectors = NDArray[np.float32]
 
@@ -24,6 +24,8 @@ class Projection:
     """(dimension, outputs): the discriminant transform. Its outputs are compared by cosine."""
     sketch: Vectors | None = None
     """(dimension or outputs, 64): principal axes, scaled so that int8 holds the coordinates."""
+    centres: Sketches | None = None
+    """Of the cells that sketches are filed under. Present just when `sketch` is."""
 
     def is_cosine(self, space: Space) -> bool:
         return self.taught is not None or space.metric == "cosine"
@@ -38,10 +40,8 @@ class Projection:
     def sketch_input(self, space: Space, applied: Vectors) -> Vectors:
         return applied if self.is_cosine(space) else self._centred(space, applied)
 
-    def sketches(self, space: Space, applied: Vectors) -> NDArray[np.int8]:
-        """(n, 64), or (n, 0) in a collection too small to need them."""
-        if self.sketch is None:
-            return np.empty((len(applied), 0), np.int8)
+    def sketches(self, space: Space, applied: Vectors) -> Sketches:
+        assert self.sketch is not None
         coordinates = multiply(self.sketch_input(space, applied), self.sketch)
         sketches = np.zeros((len(applied), SKETCH_WIDTH), np.int8)
         sketches[:, : coordinates.shape[1]] = coordinates.round().clip(-127, 127)

@@ -143,6 +143,7 @@ class RedisBuckets:
         if layout not in self._serving:
             raise ConnectionError("the hash table is not in Redis yet")
         table, count = self._serving[layout][0], len(self._readers)
+        keys, asked = np.unique(keys, return_inverse=True)  # like features probe the same buckets
         shares = [np.flatnonzero(keys % count == position) for position in range(count)]
         scatter = self._pool.map if count > 1 else map
         replies = scatter(lambda one, share: one.read(table, keys[share]), self._readers, shares)
@@ -154,8 +155,9 @@ class RedisBuckets:
                     "Redis has lost part of the hash table, which is being rebuilt"
                 )
             marks[share] = mark.end
-            pieces.append(_piece(share, values, len(keys)))
-        return pieces, marks
+            starts, lengths, postings = _piece(share, values, len(keys))
+            pieces.append((starts[asked], lengths[asked], postings))
+        return pieces, marks[asked]
 
     def close(self) -> None:
         self._closing.set()

@@ -26,6 +26,7 @@ from leafindex.store.state import Segment
 
 Run = dict[str, NDArray[Any]]
 
+_LAYOUT = 1  # raise it when any sort of run changes its arrays, so that old caches are not read
 _LEAST_CACHED_IMAGES = 32
 _MOST_IMAGES = 65_536
 _MANY_IMAGES, _BUILDERS = 256, 8
@@ -158,4 +159,4 @@ def _push(spans: list[_Span], position: int, segment: Segment) -> None:
 
 
 def _name(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
+    return hashlib.sha256(f"{_LAYOUT}{text}".encode()).hexdigest()[:24]

@@ -12,8 +12,9 @@ from leafindex.kernels import kernel
 from leafindex.lazy import lazy
 from leafindex.match.batch import Batch, Rows, joined_features
 from leafindex.match.metric import UNTAUGHT, Metric
-from leafindex.match.runs import Run
-from leafindex.match.vectors import l1_distances, l2_distances, nearest_sketches, quantise, smallest
+from leafindex.match.runs import Run, concatenate
+from leafindex.match.sketches import Cells, cells_by_nearness, nearest_sketches
+from leafindex.match.vectors import l1_distances, l2_distances, quantise, smallest
 from leafindex.match.verify import PlacedCodes, count_inliers, inlier_distance
 
 
@@ -22,8 +23,10 @@ class QueryVector:
     """A query in one space, under the metric that the shards hold."""
 
     vector: NDArray[np.float32]
-    sketch: NDArray[np.int8]
     cosine: bool
+    sketch: NDArray[np.int8]
+    cells: NDArray[np.int32]
+    """Nearest first. Empty, like the sketch, in a collection too small to need them."""
 
 
 Query = Mapping[str, QueryVector | PlacedCodes | None]
@@ -55,7 +58,7 @@ class Shards(Protocol):
         query: Mapping[str, QueryVector],
         allowed: NDArray[np.bool_],
         count: int,
-        sketched: bool,
+        probes: int,
     ) -> Sequence[dict[str, Hits] | None]: ...
 
     def score(
@@ -73,8 +76,11 @@ def prepare_query(descriptors: Descriptors, spaces: Sequence[Space], metric: Met
             continue
         projection = metric.get(space.key, UNTAUGHT)
         applied = projection.apply(space, descriptor[None])
-        sketch = projection.sketches(space, applied)
-        query[space.key] = QueryVector(applied[0], sketch[0], projection.is_cosine(space))
+        sketch, cells = np.empty(0, np.int8), np.empty(0, np.int32)
+        if projection.centres is not None:
+            sketch = projection.sketches(space, applied)[0]
+            cells = cells_by_nearness(sketch, projection.centres)
+        query[space.key] = QueryVector(applied[0], projection.is_cosine(space), sketch, cells)
     return query
 
 
@@ -87,7 +93,16 @@ def vector_run(batch: Batch, spaces: Sequence[Space], metric: Metric) -> Run:
         run[f"{space.key}:ordinals"] = rows.ordinals
         run[f"{space.key}:vectors"] = vectors
         run[f"{space.key}:scales"] = scales
-        run[f"{space.key}:sketches"] = projection.sketches(space, applied)
+        if projection.centres is not None:
+            sketches = projection.sketches(space, applied)
+            run |= _named(space.key, Cells.of(rows.ordinals, sketches, projection.centres))
+    return run
+
+
+def merge_vector_runs(runs: Sequence[Run]) -> Run:
+    run = concatenate(runs)
+    for key in [name.removesuffix(":cells") for name in run if name.endswith(":cells")]:
+        run |= _named(key, _cells(run, key).ordered())
     return run
 
 
@@ -111,10 +126,13 @@ class Shard:
         query: Mapping[str, QueryVector],
         allowed: NDArray[np.bool_],
         count: int,
-        sketched: bool,
+        probes: int,
     ) -> dict[str, Hits]:
-        """The `count` nearest allowed images in each space, by sketch if `sketched`."""
-        return {key: self._nearest(key, query[key], allowed, count, sketched) for key in query}
+        """The `count` nearest allowed images in each space.
+
+        They are picked by sketch from the query's first `probes` cells or, for 0, by exact distance.
+        """
+        return {key: self._nearest(key, query[key], allowed, count, probes) for key in query}
 
     def score(self, query: Query, ordinals: NDArray[np.int64]) -> dict[str, NDArray[np.float32]]:
         """Distances to these images; NaN for one that lacks the space or is in another shard."""
@@ -124,7 +142,8 @@ class Shard:
             if not isinstance(wanted, PlacedCodes):
                 for run in self.vectors:
                     held, rows = _locate(run[f"{key}:ordinals"], ordinals)
-                    distances[held] = _exact(run, key, wanted, rows) if wanted else 0
+                    if len(rows):
+                        distances[held] = _exact(run, key, wanted, rows) if wanted else 0
                 continue
             for run, bounds in zip(self.codes, self._code_bounds, strict=True):
                 held, rows = _locate(run["ordinals"], ordinals)
@@ -139,24 +158,21 @@ class Shard:
         return [np.concatenate([[0], run["counts"].cumsum()]) for run in self.codes]
 
     def _nearest(
-        self, key: str, query: QueryVector, allowed: NDArray[np.bool_], count: int, sketched: bool
+        self, key: str, query: QueryVector, allowed: NDArray[np.bool_], count: int, probes: int
     ) -> Hits:
-        hits = Hits.best([], count)
+        if probes:
+            parts = [_cells(run, key) for run in self.vectors]
+            found, rough = nearest_sketches(
+                query.sketch, query.cells[:probes], parts, allowed, count
+            )
+            return Hits(found, rough, self.score({key: query}, found)[key])
+        every = []
         for run in self.vectors:
             ordinals = run[f"{key}:ordinals"]
-            if sketched:
-                bound = float(hits.rough[-1]) if len(hits.rough) == count else np.inf
-                rows, rough = nearest_sketches(
-                    query.sketch, run[f"{key}:sketches"], ordinals, allowed, count, bound
-                )
-            else:
-                rows = np.flatnonzero(allowed[ordinals])
-                rough = _exact(run, key, query, rows)
-            if len(rows):
-                hits = Hits.best([hits, Hits(ordinals[rows], rough, rough)], count)
-        if sketched:
-            return Hits(hits.ordinals, hits.rough, self.score({key: query}, hits.ordinals)[key])
-        return hits
+            rows = np.flatnonzero(allowed[ordinals])
+            distances = _exact(run, key, query, rows)
+            every.append(Hits(ordinals[rows], distances, distances))
+        return Hits.best(every, count)
 
 
 @dataclass(frozen=True)
@@ -168,14 +184,22 @@ class ShardsInProcess:
         query: Mapping[str, QueryVector],
         allowed: NDArray[np.bool_],
         count: int,
-        sketched: bool,
+        probes: int,
     ) -> Sequence[dict[str, Hits] | None]:
-        return [shard.shortlist(query, allowed, count, sketched) for shard in self.shards]
+        return [shard.shortlist(query, allowed, count, probes) for shard in self.shards]
 
     def score(
         self, query: Query, ordinals: NDArray[np.int64]
     ) -> Sequence[dict[str, NDArray[np.float32]] | None]:
         return [shard.score(query, ordinals) for shard in self.shards]
+
+
+def _cells(run: Run, key: str) -> Cells:
+    return Cells._make(run[f"{key}:{name}"] for name in Cells._fields)
+
+
+def _named(key: str, cells: Cells) -> Run:
+    return {f"{key}:{name}": array for name, array in cells._asdict().items()}
 
 
 def _exact(run: Run, key: str, query: QueryVector, rows: NDArray[np.int64]) -> NDArray[np.float32]:
@@ -188,7 +212,8 @@ def _locate(
     held: NDArray[np.int64], wanted: NDArray[np.int64]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Positions in `wanted` of the ordinals that are `held`, and their rows there."""
-    rows = np.searchsorted(held, wanted)
-    inside = np.flatnonzero(rows < len(held))
-    found = inside[held[rows[inside]] == wanted[inside]]
-    return found, rows[found]
+    low, high = (held[0], held[-1]) if len(held) else (0, -1)
+    inside = np.flatnonzero((wanted >= low) & (wanted <= high))
+    rows = np.searchsorted(held, wanted[inside])
+    found = held[rows] == wanted[inside]
+    return inside[found], rows[found]

@@ -7,8 +7,6 @@ from numpy.typing import NDArray
 
 from leafindex.kernels import kernel
 
-SKETCH_WIDTH = 64
-
 
 def quantise(
     vectors: NDArray[np.float32], *, cosine: bool
@@ -51,36 +49,6 @@ def l2_distances(
             total += gap * gap
         distances[i] = np.sqrt(total)
     return distances
-
-
-@kernel
-def nearest_sketches(
-    query: NDArray[np.int8],
-    sketches: NDArray[np.int8],
-    ordinals: NDArray[np.int64],
-    allowed: NDArray[np.bool_],
-    count: int,
-    bound: float,
-) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """Rows that include the `count` nearest allowed ones under `bound`, and their squared distances.
-
-    One pass with no array as long as the collection: the bound tightens each time the list fills.
-    """
-    rows, distances = np.empty(4 * count, np.int64), np.empty(4 * count, np.float32)
-    flat, wide, held = sketches.ravel(), query.astype(np.int16), 0
-    for row in range(len(sketches)):
-        total, start = np.int32(0), np.uint64(row * SKETCH_WIDTH)
-        for j in range(SKETCH_WIDTH):
-            gap = np.int16(np.int16(flat[start + np.uint64(j)]) - wide[j])
-            total = np.int32(total + np.int32(gap) * np.int32(gap))
-        if total < bound and allowed[ordinals[row]]:
-            rows[held], distances[held] = row, total
-            held += 1
-            if held == len(rows):
-                best = np.argsort(distances, kind="mergesort")[:count]
-                rows[:count], distances[:count] = rows[best], distances[best]
-                held, bound = count, distances[count - 1]
-    return rows[:held], distances[:held]
 
 
 def smallest(values: NDArray[Any], ordinals: NDArray[np.int64], count: int) -> NDArray[np.int64]:

@@ -7,6 +7,7 @@ from PIL import Image
 import leafindex
 from leafindex.cli.drawn import draw_leaf
 from leafindex.fit.refit import refit
+from leafindex.match.shard import Shard
 from tests.helpers import LABELS, LIGHT_PROFILE, encoded, leaf_bytes
 
 
@@ -206,3 +207,31 @@ def test_sketches_find_what_exact_search_finds_with_any_number_of_shards(
         )
     assert shortlists[0] == shortlists[1]
     assert {record.label for record in snapshot.catalogue.records(shortlists[0])} == {"Drawn oak"}
+
+
+def test_only_near_cells_are_read_unless_a_filter_has_emptied_them(
+    light, light_folder, monkeypatch
+):
+    monkeypatch.setattr("leafindex.fit.refit.EXACT_UP_TO", 0)
+    monkeypatch.setattr("leafindex.fit.discriminant._IMAGES_PER_CELL", 5)
+    refit(light.engine.store, 1)
+    snapshot = light.engine.snapshot()
+    subject = light.engine.subject(snapshot, leaf_bytes(), None)
+    query = subject.descriptors(snapshot.profile.select(["shape"]))
+    filters = [None, *({"label": label} for label in light.labels())]
+
+    def shortlists(index):
+        gallery = index.engine.snapshot().gallery
+        masks = map(snapshot.catalogue.matching, filters)
+        return [gallery.gather(query, mask, 1).ordinals.tolist() for mask in masks]
+
+    exact, probes, ask = shortlists(light), [], Shard.shortlist
+    monkeypatch.setattr("leafindex.coordinator.gallery.EXACT_UP_TO", 0)
+    monkeypatch.setattr("leafindex.coordinator.gallery.SKETCHES_READ", 1)
+    monkeypatch.setattr("leafindex.coordinator.gallery._RESCORED_PER_HIT", 1)
+    monkeypatch.setattr(Shard, "shortlist", lambda *args: (probes.append(args[-1]), ask(*args))[1])
+    found = shortlists(light)
+    assert probes[0] == 1 < max(probes) == len(snapshot.fit.metric["shape/geometry"].centres)
+    assert set(found[0]) & set(exact[0])
+    assert all(found)
+    assert shortlists(leafindex.open(light_folder, shards=3)) == found

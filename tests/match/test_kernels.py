@@ -15,7 +15,8 @@ from leafindex.match.hash_table import VOTE_WEIGHTS, count_votes
 from leafindex.match.metric import signed_roots
 from leafindex.match.neighbours import nearest_rows
 from leafindex.match.probing import probe
-from leafindex.match.vectors import l1_distances, l2_distances, nearest_sketches, quantise, smallest
+from leafindex.match.sketches import Cells, cells_by_nearness, nearest_sketches
+from leafindex.match.vectors import l1_distances, l2_distances, quantise, smallest
 from leafindex.match.verify import (
     PlacedCodes,
     count_inliers,
@@ -68,12 +69,17 @@ def test_vector_distances(random, dimension):
 @given(randoms)
 def test_nearest_sketches(random):
     sketches = random.integers(-127, 128, (60, 64)).astype(np.int8)[random.integers(60, size=400)]
-    allowed, rows = random.random(400) < 0.7, np.arange(400)
+    allowed, rows, centres = random.random(400) < 0.7, np.arange(400), sketches[10:18]
+    to_centres = np.square(sketches[:, None].astype(int) - centres).sum(axis=2)
+    cells = cells_by_nearness(sketches[0], centres)
+    np.testing.assert_array_equal(cells, to_centres[0].argsort(kind="stable"))
+    parts = [Cells.of(part, sketches[part], centres) for part in (rows[1::2], rows[::2], rows[:0])]
     expected = np.square(sketches.astype(int) - sketches[0]).sum(axis=1)
-    found, distances = nearest_sketches(sketches[0], sketches, rows, allowed, 9, np.inf)
-    np.testing.assert_array_equal(distances, expected[found])
-    best = rows[allowed][expected[allowed].argsort(kind="stable")[:9]]
-    np.testing.assert_array_equal(found[smallest(distances, found, 9)], best)
+    for probes in (1, 3, 8):
+        found, distances = nearest_sketches(sketches[0], cells[:probes], parts, allowed, 30)
+        seen = rows[allowed & np.isin(to_centres.argmin(axis=1), cells[:probes])]
+        np.testing.assert_array_equal(found, seen[expected[seen].argsort(kind="stable")[:30]])
+        np.testing.assert_array_equal(distances, expected[found])
 
 
 @given(randoms, st.integers(1, 30))
@@ -145,8 +151,14 @@ def test_votes(random):
         np.minimum.at(closest, ordinals[start:][:20], np.bitwise_count(theirs[start:][:20] ^ tail))
         voted = np.flatnonzero(allowed & (closest[:9] < len(VOTE_WEIGHTS)))
         expected[voted] += VOTE_WEIGHTS[closest[voted]] / np.sqrt(max(1, len(voted)))
-    found = count_votes(tails, starts, starts + 20, postings, allowed, VOTE_WEIGHTS)
-    np.testing.assert_allclose(found, expected, 1e-5)
+    # Spread out, the ordinals all want one slot of the table.
+    for step in (1, 1024):
+        spread = np.zeros(9 * step, bool)
+        spread[::step] = allowed
+        moved = postings * np.array([step, 1, 1], np.uint32)
+        voted, votes = count_votes(tails, starts, starts + 20, moved, spread, VOTE_WEIGHTS)
+        assert sorted(voted) == (np.flatnonzero(expected) * step).tolist()
+        np.testing.assert_allclose(votes, expected[voted // step], 1e-5)
 
 
 @pytest.mark.parametrize("merged", [False, True])
