@@ -27,9 +27,10 @@ def _client() -> Any:
 
 @cache
 def _client_for(timeout: str | None, *_: str | None) -> Any:
+    seconds = float(timeout or 20)
     config = Config(
-        connect_timeout=3,
-        read_timeout=float(timeout or 20),
+        connect_timeout=seconds,  # urllib3 also allows each block of an upload only this long
+        read_timeout=seconds,
         retries={"mode": "standard", "total_max_attempts": 3},
         max_pool_connections=64,
         # boto3's newer default checksums are refused by several S3-compatible stores.

@@ -1,6 +1,8 @@
 import http.server
 import signal
 import threading
+import time
+from contextlib import contextmanager
 
 import boto3
 import pytest
@@ -40,19 +42,46 @@ def test_a_write_whose_reply_was_lost_counts_as_ours(s3_prefix):
     assert blobs.create("commits/1", b"mine")  # what boto3's retry sends
 
 
-def test_a_store_that_ignores_the_condition_is_refused(s3, monkeypatch):
-    class Careless(http.server.BaseHTTPRequestHandler):
+@contextmanager
+def store_answering(put, monkeypatch):
+    """Blobs on a server that gives each PUT the status which `put` returns for the request."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
         def do_PUT(self):
-            self.send_response(200)
+            self.send_response(put(self))
             self.send_header("Content-Length", "0")
             self.end_headers()
 
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Careless) as server:
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
-        with pytest.raises(leafindex.StoreError, match="ignores If-None-Match"):
-            open_blobs("s3://bucket/index").create("commits/0", b"")
-        server.shutdown()
+        try:
+            yield open_blobs("s3://bucket/index")
+        finally:
+            server.shutdown()
+
+
+def test_a_store_that_ignores_the_condition_is_refused(s3, monkeypatch):
+    with (
+        store_answering(lambda _: 200, monkeypatch) as blobs,
+        pytest.raises(leafindex.StoreError, match="ignores If-None-Match"),
+    ):
+        blobs.create("commits/0", b"")
+
+
+def test_an_upload_may_stall_for_as_long_as_a_reply(s3, monkeypatch):
+    data, received = bytes(32 << 20), []
+
+    def stall(request):
+        if "probes" in request.path:
+            return 412
+        time.sleep(5)
+        received.append(len(request.rfile.read(len(data))))
+        return 200
+
+    with store_answering(stall, monkeypatch) as blobs:
+        assert blobs.create("segments/large", data)
+    assert received == [len(data)]
 
 
 def test_while_s3_hangs_queries_go_on_and_writes_fail_then_recover(
