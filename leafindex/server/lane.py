@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from leafindex.server.metrics import Metrics
 from leafindex.server.refusals import try_later
+from leafindex.server.watchdog import Watchdog
 
 T = TypeVar("T")
 
@@ -19,9 +20,11 @@ class Lane:
         threads: int,
         queue: int,
         metrics: Metrics,
+        watchdog: Watchdog | None = None,
         prepare_thread: Callable[[], None] | None = None,
     ) -> None:
-        self._name, self._room = name, threads + queue
+        """A lane whose work needs the store has a `watchdog`."""
+        self._name, self._room, self._watchdog = name, threads + queue, watchdog
         self._pool = ThreadPoolExecutor(threads, name, prepare_thread)
         self._waits = metrics.stages.labels(f"{name} queue")
         self.pending = 0
@@ -39,7 +42,8 @@ class Lane:
 
         self.pending += 1
         try:
-            return await asyncio.wrap_future(self._pool.submit(job))
+            running = asyncio.wrap_future(self._pool.submit(job))
+            return await (self._watchdog.result(running) if self._watchdog else running)
         finally:
             self.pending -= 1
 

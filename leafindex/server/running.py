@@ -12,10 +12,9 @@ from leafindex.errors import LeafIndexError, UsageError
 from leafindex.index import Index
 from leafindex.server.app import create_app
 from leafindex.server.service import Service
-from leafindex.server.settings import Settings
+from leafindex.server.settings import MAX_CONNECTIONS, Settings
 
 _SHUTDOWN_SECONDS = 30
-_MOST_CONNECTIONS = 1000
 
 _log = logging.getLogger(__name__)
 
@@ -27,7 +26,7 @@ class Server:
             raise UsageError("other sites' pages can be allowed only on a server with --keys")
         self._keyed = settings.keys is not None
         self._failure: Exception | None = None
-        self.service = Service(index, settings.queue)
+        self.service = Service(index, settings)
         config = uvicorn.Config(
             create_app(self.service, settings),
             http="h11",  # it bounds the size of a request's head
@@ -35,7 +34,7 @@ class Server:
             access_log=False,  # it would print query strings, and the keys in them
             log_level="warning",
             server_header=False,
-            limit_concurrency=_MOST_CONNECTIONS,
+            limit_concurrency=MAX_CONNECTIONS,
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         self._uvicorn = uvicorn.Server(config)

@@ -1,4 +1,4 @@
-"""The index as a server runs it: warmed first, then queries and contributions in separate lanes."""
+"""The index as a server runs it: warmed first, then each kind of work in its own lane."""
 
 import threading
 import time
@@ -22,21 +22,31 @@ from leafindex.records import Kind
 from leafindex.server.lane import Lane
 from leafindex.server.metrics import Metrics
 from leafindex.server.refusals import try_later
+from leafindex.server.settings import MAX_CONNECTIONS, Settings
 from leafindex.server.uploads import Upload
+from leafindex.server.watchdog import Watchdog
 
 T = TypeVar("T")
 
 _GPU_CALLERS = 16  # their calls to a network share a batch, so more of them than cores still pays
+_THUMBNAIL_READERS = 32
 
 
 class Service:
-    def __init__(self, index: Index, queue: int) -> None:
+    def __init__(self, index: Index, settings: Settings) -> None:
         self.index, self.engine = index, index.engine
         self.metrics, self.reviewer = Metrics(self.engine), Reviewer(index)
         runtime = self.engine.runtime
         threads = max(runtime.threads, _GPU_CALLERS if runtime.device == "cuda" else 1)
-        self.queries = Lane("query", threads, queue, self.metrics)
-        self.inserts = Lane("insert", 1, queue, self.metrics, yield_to_queries)
+        queue, metrics = settings.queue, self.metrics
+        self.queries = Lane("query", threads, queue, metrics)
+        # The other lanes need the store. If it hangs they hold their own threads, and no query's.
+        self._watchdog = watchdog = Watchdog(self.engine.store.blobs, settings.deadline)
+        self.explanations = Lane("explain", runtime.threads, queue, metrics, watchdog)
+        self.thumbnails = Lane("thumbnail", _THUMBNAIL_READERS, MAX_CONNECTIONS, metrics, watchdog)
+        self.inserts = Lane("insert", 1, queue, metrics, watchdog, yield_to_queries)
+        # One thread, so that an edit which was given up on cannot land after a later one.
+        self.edits = Lane("edit", 1, MAX_CONNECTIONS, metrics, watchdog)
         self.ready = threading.Event()
 
     def warm_up(self) -> None:
@@ -98,8 +108,9 @@ class Service:
         return await self.queries.run(answer)
 
     def close(self) -> None:
-        self.queries.close()
-        self.inserts.close()
+        for lane in (self.queries, self.explanations, self.thumbnails, self.inserts, self.edits):
+            lane.close()
+        self._watchdog.close()
         self.reviewer.close()
 
 

@@ -12,6 +12,7 @@ MAX_FORM_FIELDS = 64
 MAX_FILTERS = 32
 MAX_TOP = 100
 MAX_PAGE = 1000
+MAX_CONNECTIONS = 1000
 
 PUBLIC_FIELDS = (
     "id",
@@ -42,3 +43,5 @@ class Settings:
     """Public besides `PUBLIC_FIELDS`."""
     origins: tuple[str, ...] = ()
     """Other sites whose pages may call, with a key."""
+    deadline: float = 2.0
+    """Seconds for which the store may be silent before a request that needs it is answered 503."""

@@ -69,10 +69,11 @@ def list_images(
     response_class=Response,
     responses={200: {"content": {"image/jpeg": {}}}},
 )
-def thumbnail(id: str, _: Calling, service: Serving) -> Response:
+async def thumbnail(id: str, _: Calling, service: Serving) -> Response:
     """At most 320 pixels a side, made from the pixels alone."""
+    jpeg = await service.thumbnails.run(lambda: service.index.thumbnail(id))
     headers = {"Cache-Control": "private, max-age=300"}
-    return Response(service.index.thumbnail(id), media_type="image/jpeg", headers=headers)
+    return Response(jpeg, media_type="image/jpeg", headers=headers)
 
 
 @router.get("/images/{id:path}", response_model_exclude_unset=True)

@@ -79,8 +79,20 @@ async def add_image(
 
 
 @router.patch("/images/{id:path}", response_model_exclude_unset=True)
-def change_image(id: str, changes: Details, caller: Calling, service: Serving) -> Image:
+async def change_image(id: str, changes: Details, caller: Calling, service: Serving) -> Image:
     """Only the fields that are sent change. Null clears one; in `extra`, an empty text does."""
+    caller.require("contribute")
+    return await service.edits.run(lambda: _change(service, caller, id, changes))
+
+
+@router.delete("/images/{id:path}", status_code=204)
+async def remove_image(id: str, caller: Calling, service: Serving) -> None:
+    """It stays out until `leafindex restore` lets it back in."""
+    caller.require("contribute")
+    await service.edits.run(lambda: service.index.remove(_changeable(service, caller, id).id))
+
+
+def _change(service: Service, caller: Caller, id: str, changes: Details) -> Image:
     target = _changeable(service, caller, id)
     sent = changes.model_dump(exclude_unset=True, exclude={"extra"})
     cleaned = parse_details(sent, id)
@@ -95,12 +107,6 @@ def change_image(id: str, changes: Details, caller: Calling, service: Serving) -
         return Record.model_validate(dict(record) | fields | {"extra": extra})
 
     return caller.view(service.index.edit(target.id, change), Image)
-
-
-@router.delete("/images/{id:path}", status_code=204)
-def remove_image(id: str, caller: Calling, service: Serving) -> None:
-    """It stays out until `leafindex restore` lets it back in."""
-    service.index.remove(_changeable(service, caller, id).id)
 
 
 def _insert(
@@ -125,7 +131,6 @@ def _insert(
 
 
 def _changeable(service: Service, caller: Caller, id: str) -> Record:
-    caller.require("contribute")
     record = service.index.get(id)
     if not caller.may_change(record):
         raise HTTPException(403, "only a curator can change an image that someone else added")

@@ -118,7 +118,7 @@ async def explain(
         )
         return Explanation(query=_figure(query), example=_figure(example))
 
-    return await service.queries.run(compare)
+    return await service.explanations.run(compare)
 
 
 def _figure(figure: explaining.Figure) -> Figure:
