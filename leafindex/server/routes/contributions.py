@@ -1,6 +1,7 @@
 """Add, change and remove images. Each is durable, and seen by the next query, once answered."""
 
 import logging
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, File, HTTPException, Query, Response, UploadFile
@@ -8,12 +9,15 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from leafindex.errors import BadInputError, LeafIndexError, RemovedError
 from leafindex.index.review import vet
+from leafindex.ingest.single import add_one
 from leafindex.records import Details, Record, image_id, parse_details
 from leafindex.server.bodies import Contribution, Image
 from leafindex.server.caller import Caller, Calling
 from leafindex.server.parameters import Strict
 from leafindex.server.service import Service, Serving
 from leafindex.server.uploads import Upload
+from leafindex.store.aliases import read_aliases
+from leafindex.store.catalogue import Catalogue
 
 router = APIRouter(tags=["Contribute"])
 
@@ -96,7 +100,7 @@ def _change(service: Service, caller: Caller, id: str, changes: Details) -> Imag
     target = _changeable(service, caller, id)
     sent = changes.model_dump(exclude_unset=True, exclude={"extra"})
     cleaned = parse_details(sent, id)
-    _check_external_id(service, caller, cleaned.external_id)
+    _check_external_id(service.engine.catalogue(), caller, cleaned.external_id)
 
     def change(record: Record) -> Record:
         if "label" in sent:
@@ -112,22 +116,25 @@ def _change(service: Service, caller: Caller, id: str, changes: Details) -> Imag
 def _insert(
     service: Service, caller: Caller, upload: Upload, details: Details
 ) -> tuple[Record, bool]:
-    id, catalogue = image_id(upload.data), service.engine.store.refresh()
-    if (ordinal := catalogue.find(id)) is not None:
-        (known,) = catalogue.records([ordinal])
-        # Merging a second label would be a conflict, and so take a stranger's image out of the vote.
-        if not caller.may_change(known):
-            service.engine.wrote()  # another process may only just have added it
-            return known, False
-    _check_external_id(service, caller, details.external_id)
+    id, engine = image_id(upload.data), service.engine
     record = Record.new(id, details, _SOURCE, owner=caller.name)
     try:
-        return service.index.insert(record, upload.data, serial=True)
+        result = add_one(
+            engine.store,
+            partial(engine.extractor, serial=True),
+            record.under_names(read_aliases(engine.store.refresh())),
+            upload.data,
+            # A second label would be a conflict, and so take a stranger's image out of the vote.
+            may_merge=caller.may_change,
+            check=lambda now: _check_external_id(now, caller, details.external_id),
+        )
     except BadInputError as error:
         raise BadInputError(upload.name, error.reason) from None
     except RemovedError:
         cause = f"this image was removed, and stays out until `leafindex restore {id}`"
         raise RemovedError(f"{upload.name}: {cause}") from None
+    engine.wrote()  # even if nothing was written: another process may only just have added it
+    return result
 
 
 def _changeable(service: Service, caller: Caller, id: str) -> Record:
@@ -137,10 +144,9 @@ def _changeable(service: Service, caller: Caller, id: str) -> Record:
     return record
 
 
-def _check_external_id(service: Service, caller: Caller, external_id: str | None) -> None:
+def _check_external_id(catalogue: Catalogue, caller: Caller, external_id: str | None) -> None:
     """A second image under someone else's external id would make theirs unreachable by it."""
     if external_id and not caller.curates:
-        catalogue = service.engine.catalogue()
         named = catalogue.versions.named("external_id", external_id)
         live = [at for at in named if at < len(catalogue.alive) and catalogue.alive[at]]
         if not all(map(caller.may_change, catalogue.records(live))):
