@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from leafindex.errors import UsageError
+from leafindex.store.filters import parse_filters as parse_filters
 
 DEFAULT_INDEX = "leaves.index"
 
@@ -31,16 +31,6 @@ Filters = Annotated[
 Channels = Annotated[
     str | None, typer.Option("--channels", metavar="A,B", help="Use only these channels.")
 ]
-
-
-def parse_filters(filters: list[str] | None) -> dict[str, list[str]]:
-    where: dict[str, list[str]] = {}
-    for text in filters or ():
-        field, equals, value = text.partition("=")
-        if not (equals and field.strip()):
-            raise UsageError(f"{text!r} is not of the form FIELD=VALUE")
-        where.setdefault(field.strip(), []).append(value.strip())
-    return where
 
 
 def parse_channels(channels: str | None) -> list[str] | None:

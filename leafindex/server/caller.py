@@ -11,6 +11,7 @@ from leafindex.records import Record
 from leafindex.server.bodies import Image
 from leafindex.server.keys import Key, Role
 from leafindex.store.catalogue import Where
+from leafindex.store.filters import parse_filters
 
 View = TypeVar("View", bound=Image)
 
@@ -45,13 +46,11 @@ class Caller:
 
     def filter(self, conditions: Iterable[str]) -> Where:
         """From FIELD=VALUE texts. Filtering by a field would reveal it, one guess at a time."""
-        where: dict[str, list[str]] = {}
-        for condition in conditions:
-            field, _, value = (part.strip() for part in condition.partition("="))
+        where = parse_filters(conditions)
+        for field in where:
             if not (self.curates or field in self.public_fields):
                 allowed = ", ".join(self.public_fields)
                 raise HTTPException(403, f"only curators filter by {field!r}: use {allowed}")
-            where.setdefault(field, []).append(value)
         return where
 
     def view(self, record: Record, shape: type[View], **more: Any) -> View:
