@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from itertools import chain, count, groupby
 
 import numpy as np
@@ -12,6 +13,7 @@ from leafindex.describe.profile import parse_profile
 from leafindex.errors import BadInputError, StoreError
 from leafindex.fit.refit import write_fit
 from leafindex.ingest.bulk import Harvester
+from leafindex.ingest.describing import Harvest
 from leafindex.ingest.rereading import parts_holding
 from leafindex.records import Origin
 from leafindex.sources.download import Downloader
@@ -50,6 +52,7 @@ class Reindex:
         self._harvester, self._downloader, self._tick = harvester, downloader, tick
         self._staged: dict[int, tuple[str, int]] = {}
         """By ordinal: the key of the file that holds its new descriptors, and its row there."""
+        self._staged_files: list[str] = []
         self._reasons: dict[str, str] = {}
         self._segments: list[Segment] = []
 
@@ -81,7 +84,7 @@ class Reindex:
                 ordered = self._put_in_order(self._catch_up(), ordered)
             raise StoreError("images keep arriving faster than the reindex can catch up")
         finally:
-            for key in {key for key, _ in self._staged.values()}:
+            for key in self._staged_files:
                 self._store.blobs.delete(key)
 
     def _catch_up(self) -> Catalogue:
@@ -116,15 +119,20 @@ class Reindex:
             yield from ((record.id, origin) for origin in origins[attempt : attempt + 1])
 
     def _describe(self, parts: Iterable[Part]) -> None:
-        for harvest in self._harvester(parts, self._tick, self._generation):
-            catalogue = self._store.refresh()
-            self._reasons |= {error.source: error.reason for error in harvest.rejections}
-            for segment in harvest.written:
-                for row, record in enumerate(segment.records):
-                    # One that was removed meanwhile may yet be restored.
-                    ordinal = catalogue.state.removed.get(record.id, catalogue.find(record.id))
-                    if ordinal is not None:
-                        self._staged.setdefault(ordinal, (segment.key, row))
+        with closing(self._harvester(parts, self._tick, self._generation)) as harvests:
+            for harvest in harvests:
+                self._stage(harvest)
+
+    def _stage(self, harvest: Harvest) -> None:
+        self._staged_files += [segment.key for segment in harvest.written]
+        catalogue = self._store.refresh()
+        self._reasons |= {error.source: error.reason for error in harvest.rejections}
+        for segment in harvest.written:
+            for row, record in enumerate(segment.records):
+                # One that was removed meanwhile may yet be restored.
+                ordinal = catalogue.state.removed.get(record.id, catalogue.find(record.id))
+                if ordinal is not None:
+                    self._staged.setdefault(ordinal, (segment.key, row))
 
     def _put_in_order(self, catalogue: Catalogue, ordered: NDArray[np.int64]) -> NDArray[np.int64]:
         """Copy staged rows into segments, by ordinal. Returns all the ordinals that are now in one."""

@@ -77,6 +77,14 @@ def test_it_commits_as_it_goes(empty, photos, monkeypatch):
     assert sizes == [0, 0, 0, 3, 3, 3, 6, 6, 6, 9]
 
 
+def test_a_reindex_leaves_no_copy_that_a_purge_would_miss(empty, photos, monkeypatch):
+    shutil.copy(photos / "Drawn oak" / "0.jpg", photos / "Drawn oak" / "copy.jpg")
+    empty.ingest(photos)
+    monkeypatch.setattr(describing, "_SEGMENT_IMAGES", 1)  # so the copy has a file to itself
+    empty.reindex(photos)
+    assert list(empty.engine.store.blobs.list("staged")) == []
+
+
 def test_imageclef_sidecars_give_the_record(empty, tmp_path):
     (folder := tmp_path / "train").mkdir()
     for seed, date in enumerate(["04/03/11 14:01", "1989/05"]):
