@@ -36,6 +36,8 @@ def connect(address: str) -> None:
             ray.init(address, logging_level="error", log_to_driver=False)
         except (ConnectionError, ray.exceptions.RayError) as error:
             raise UnavailableError(f"cannot join Ray at {address}: {error}") from error
+        except ValueError as error:
+            raise UsageError(f"Ray's address is HOST:PORT, auto or local ({error})") from error
         return
     if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
         raise UsageError(

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray.exceptions import GetTimeoutError, OutOfMemoryError, RayActorError, RayTaskError
+from ray.exceptions import RayError, RayTaskError
 
 from leafindex.distributed.extractor_actor import ExtractorActor
-from leafindex.errors import BadInputError, UnavailableError, UsageError
+from leafindex.distributed.pool_shape import PoolShape
+from leafindex.errors import BadInputError, UnavailableError
 from leafindex.ingest.describing import Harvest
 from leafindex.sources.part import Batch, Part
 from leafindex.store.state import Generation
@@ -19,33 +20,7 @@ from leafindex.store.state import Generation
 _STEP_SECONDS = 1800  # to find a node, load the networks or finish a step; longer is a hang
 _OUTAGE_ATTEMPTS, _OUTAGE_PAUSE = 4, 2.0
 _CRASHES_PER_PART = 20
-_MOST_THREADS = 8
 _LOOSE_IMAGES_PER_THREAD = 32
-
-
-@dataclass(frozen=True)
-class PoolShape:
-    actors: int
-    gpus_each: float
-    threads_each: int
-
-    @classmethod
-    def fitting(
-        cls, resources: dict[str, float], workers: int | None, gpu_share: float
-    ) -> "PoolShape":
-        """Never more than the cluster has: Ray would wait for ever for the rest."""
-        if not 0 < gpu_share <= 1:
-            raise UsageError("a GPU share is above 0 and at most 1")
-        cores, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
-        most = min(cores, gpus * int(1 / gpu_share + 1e-9)) if gpus else cores
-        if most < 1 or (workers is not None and not 1 <= workers <= most):
-            raise UsageError(
-                f"the Ray cluster has room for {most} extractors ({cores} CPUs, {gpus} GPUs)"
-            )
-        actors = workers or most
-        if not gpus:
-            return cls(actors, 0, 1)
-        return cls(actors, gpu_share, min(_MOST_THREADS, max(1, (cores - 1) // actors)))
 
 
 @dataclass(frozen=True)
@@ -60,7 +35,8 @@ class ExtractorPool:
     ) -> Generator[Harvest, None, None]:
         """One thread drives each actor. A failure ends the run, after what was finished is yielded."""
         results: queue.SimpleQueue[Harvest | BaseException | None] = queue.SimpleQueue()
-        shape = PoolShape.fitting(ray.cluster_resources(), self.workers, self.gpu_share)
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        shape = PoolShape.fitting(nodes, self.workers, self.gpu_share)
         todo, taking, stopping = _portions(parts, shape), threading.Lock(), threading.Event()
         workers = [_Worker(self, shape, stopping) for _ in range(shape.actors)]
 
@@ -129,7 +105,7 @@ class _Worker:
                 if not isinstance(error.cause, OSError) or outages == _OUTAGE_ATTEMPTS:
                     raise error.cause from None
                 time.sleep(_OUTAGE_PAUSE * outages)
-            except (RayActorError, GetTimeoutError, OutOfMemoryError) as error:
+            except RayError as error:  # it died or hung, or its node was lost with the reply
                 self.retire()
                 crashes += 1
                 if self._stopping.is_set() or crashes == _CRASHES_PER_PART:

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import leafindex
+from leafindex.ingest.describing import Harvest
 from tests.cluster.channels import POISON_WIDTH
-from tests.helpers import encoded, eventually, leaf_bytes
+from tests.helpers import encoded, eventually, leaf_bytes, run_cli
 
 
 @pytest.fixture
@@ -37,6 +38,11 @@ def described(tmp_path):
     return [line.split(" ") for line in (tmp_path / "described").read_text().splitlines()]
 
 
+def test_an_address_without_a_port_is_wrong_usage(light_folder, leaves):
+    done = run_cli("ingest", leaves, "--index", light_folder, "--ray", "127.0.0.1", status=2)
+    assert "HOST:PORT" in done.stderr
+
+
 def test_each_extractor_is_pinned_to_its_own_gpu(witnessed, tmp_path):
     shards = [shard(tmp_path / f"{first}.tar", range(first, first + 5)) for first in (20, 30)]
     assert witnessed().ingest(*shards).added == 10
@@ -45,13 +51,21 @@ def test_each_extractor_is_pinned_to_its_own_gpu(witnessed, tmp_path):
     assert sorted(processes.values()) == ["0", "1"]
 
 
-def test_the_pool_never_asks_for_more_than_the_cluster_has(ray_address):
-    from leafindex.distributed.extractors import PoolShape
+def test_a_reply_lost_with_its_node_is_made_again(witnessed, tmp_path, monkeypatch):
+    import ray
 
-    assert PoolShape.fitting({"CPU": 6}, None, 1) == PoolShape(6, 0, 1)
-    assert PoolShape.fitting({"CPU": 17, "GPU": 2}, None, 0.5) == PoolShape(4, 0.5, 4)
-    with pytest.raises(leafindex.UsageError, match="room for 2"):
-        PoolShape.fitting({"CPU": 16, "GPU": 2}, 3, 1)
+    get, faults = ray.get, [ray.exceptions.NodeDiedError("the node is gone")]
+
+    def lossy(*arguments, **options):
+        reply = get(*arguments, **options)
+        if isinstance(reply, Harvest) and faults:
+            raise faults.pop()
+        return reply
+
+    monkeypatch.setattr(ray, "get", lossy)
+    index = witnessed()
+    assert index.ingest(shard(tmp_path / "a.tar", range(20, 24))).added == 4
+    assert (faults, index.verify()) == ([], [])
 
 
 def test_an_extractor_killed_mid_shard_loses_and_doubles_nothing(witnessed, tmp_path):
