@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, cast
 import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from urllib3.exceptions import SSLError
 
 from leafindex.blobs.protocol import BlobInfo
 from leafindex.errors import StoreError
@@ -57,7 +58,7 @@ def _as_os_errors(uri: str) -> Iterator[None]:
         if code == "AccessDenied":
             raise PermissionError(13, "access denied", uri) from None
         raise ConnectionError(f"{uri}: {error}") from error
-    except BotoCoreError as error:
+    except (BotoCoreError, SSLError) as error:  # botocore lets this one out of a body being read
         raise ConnectionError(f"{uri}: {error}") from error
 
 

@@ -1,5 +1,7 @@
+import http.client
 import http.server
 import signal
+import ssl
 import threading
 import time
 from contextlib import contextmanager
@@ -34,6 +36,17 @@ def test_a_missing_bucket_is_an_outage_and_a_missing_prefix_is_named(s3_prefix, 
         empty.ingest("s3://no-such-bucket/photos")
     with pytest.raises(leafindex.NotFoundError, match="no such object or prefix"):
         empty.ingest(s3_prefix)
+
+
+def test_tls_failing_halfway_through_a_read_is_an_outage(s3_prefix, monkeypatch):
+    def garbled(*_):
+        raise ssl.SSLError("bad record mac")
+
+    blobs = open_blobs(s3_prefix)
+    blobs.create("commits/1", b"mine")
+    monkeypatch.setattr(http.client.HTTPResponse, "read", garbled)
+    with pytest.raises(ConnectionError, match="bad record mac"):
+        blobs.read("commits/1")
 
 
 def test_a_write_whose_reply_was_lost_counts_as_ours(s3_prefix):
