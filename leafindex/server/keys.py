@@ -12,6 +12,7 @@ from typing import Annotated, Literal
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, StringConstraints, TypeAdapter, ValidationError
 
+from leafindex.blobs.folder import sync_folder, write_synced
 from leafindex.errors import LeafIndexError, NotFoundError, UsageError
 
 Role = Literal["read", "contribute", "curate"]
@@ -117,8 +118,9 @@ def _rewrite(path: Path, change: Callable[[list[Key]], list[Key]]) -> None:
         keys = change(read_keys(path) if path.exists() else [])
         # Only its owner can read a temporary file, and the rename shows a server all or nothing.
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.write(_KEYS.dump_json(keys, indent=2) + b"\n")
+            write_synced(Path(draft.name), _KEYS.dump_json(keys, indent=2) + b"\n")
         Path(draft.name).replace(path)
+        sync_folder(path.parent)  # or a power cut could bring a revoked key back
 
 
 def _digest(secret: str) -> str:
