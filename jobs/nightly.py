@@ -21,7 +21,11 @@ from leafindex.cli.options import IndexUri
 
 _MOST_NAMED = 1000
 
+# Some releases of Typer print a traceback's variables, and with them Redis's password.
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
+
+@app.command()
 def nightly(
     sources: list[str],
     index: IndexUri,
@@ -58,4 +62,4 @@ def nightly(
 
 
 if __name__ == "__main__":
-    typer.run(nightly)
+    app()
