@@ -145,7 +145,7 @@ def s3_server(folder: Path) -> Iterator[tuple[dict[str, str], subprocess.Popen[b
 
 
 @contextmanager
-def ray_nodes(*, gpus: int | None = None, dashboard: bool = True) -> Iterator[dict[str, str]]:
+def ray_nodes(*, gpus: int | None = None) -> Iterator[dict[str, str]]:
     """A head that runs no work, and a worker with every core. They inherit this process's environment.
 
     Yields the environment that a driver or `ray job submit` needs. `gpus` overrides what Ray finds.
@@ -170,7 +170,7 @@ def ray_nodes(*, gpus: int | None = None, dashboard: bool = True) -> Iterator[di
             cluster.add_node(
                 num_cpus=0,
                 num_gpus=0,
-                include_dashboard=dashboard,
+                include_dashboard=True,
                 dashboard_host="127.0.0.1",
                 dashboard_port=port,
             )
