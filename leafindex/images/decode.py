@@ -21,6 +21,8 @@ Pixels = NDArray[np.uint8]
 
 LONG_SIDE = 1024
 
+_TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 1_000_000} megapixels"
+_FREE_TILE_PIXELS = 4096 * 4096
 _GIANT_PIXELS = 64_000_000
 _one_giant = threading.Lock()
 """Such an image can take a gigabyte while it is decoded, so threads take turns."""
@@ -46,14 +48,9 @@ def decode(data: bytes, name: str) -> Pixels:
     """Decode an image file, at most `LONG_SIDE` pixels long. `name` is only for messages."""
     if not data:
         raise BadInputError(name, "the file is empty")
-    too_large = f"larger than the limit of {MAX_PIXELS // 1_000_000} megapixels"
     try:
         image: Image.Image = Image.open(io.BytesIO(data), formats=FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise BadInputError(name, too_large)
-        if min(image.size) < MIN_SIDE:
-            size = f"{image.width}x{image.height}"
-            raise BadInputError(name, f"{size} pixels is too small: the least is {MIN_SIDE} a side")
+        _check_size(image, name)
         with _one_giant if image.width * image.height > _GIANT_PIXELS else nullcontext():
             return _to_pixels(image, data)
     except (BadInputError, MemoryError):
@@ -63,9 +60,26 @@ def decode(data: bytes, name: str) -> Pixels:
             name, f"not an image in a known format ({', '.join(FORMATS)})"
         ) from None
     except Image.DecompressionBombError:
-        raise BadInputError(name, too_large) from None
+        raise BadInputError(name, _TOO_LARGE) from None
     except Exception as error:  # the bytes are in memory, so whatever it is, it is their fault
         raise BadInputError(name, f"damaged or truncated image ({error})") from error
+
+
+def _check_size(image: Image.Image, name: str) -> None:
+    width, height = image.size
+    if width * height > MAX_PIXELS:
+        raise BadInputError(name, _TOO_LARGE)
+    if min(width, height) < MIN_SIDE:
+        reason = f"{width}x{height} pixels is too small: the least is {MIN_SIDE} a side"
+        raise BadInputError(name, reason)
+    # libtiff decodes a whole tile, however little of it lies inside the image.
+    tags = getattr(image, "tag_v2", {})
+    across, down = (
+        int(tags.get(tag, 0)) for tag in (ExifTags.Base.TileWidth, ExifTags.Base.TileLength)
+    )
+    if across * down > width * height + _FREE_TILE_PIXELS:
+        reason = f"tiles of {across}x{down} pixels are too large for an image of {width}x{height}"
+        raise BadInputError(name, reason)
 
 
 def _to_pixels(image: Image.Image, data: bytes) -> Pixels:

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
 from leafindex.errors import BadInputError
 from leafindex.images.limits import check_file_size
 
 ImageInput = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
 """A path, a file's bytes, a PIL image, or a uint8 array: (h, w), or (h, w, 3 or 4) in RGB order."""
+
+_ORIENTATION = int(ExifTags.Base.Orientation)
 
 
 def input_name(image: ImageInput) -> str:
@@ -42,7 +44,7 @@ def file_bytes(image: ImageInput, name: str) -> bytes:
     file = io.BytesIO()
     try:
         image.load()
-        turn = {0x0112: image.getexif().get(0x0112, 1)}
+        turn = {_ORIENTATION: image.getexif().get(_ORIENTATION, 1)}
         # A plain copy, or Pillow would carry over the compression of the file it was opened from.
         plain = image.convert("RGBA") if image.has_transparency_data else image.copy()
         plain.save(file, "TIFF", compression="raw", tiffinfo=turn)

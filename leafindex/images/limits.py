@@ -8,23 +8,7 @@ MAX_FILE_BYTES = 1 << 30
 # Naming the formats keeps Pillow's other plug-ins (EPS runs Ghostscript) away from uploads.
 FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "AVIF", "HEIF")
 IMAGE_SUFFIXES = frozenset(
-    f".{suffix}"
-    for suffix in [
-        "jpg",
-        "jpeg",
-        "jpe",
-        "jfif",
-        "mpo",
-        "png",
-        "tif",
-        "tiff",
-        "webp",
-        "bmp",
-        "avif",
-        "heic",
-        "heif",
-        "hif",
-    ]
+    ".jpg .jpeg .jpe .jfif .mpo .png .tif .tiff .webp .bmp .avif .heic .heif .hif".split()  # noqa: SIM905
 )
 
 
