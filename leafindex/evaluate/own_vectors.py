@@ -1,12 +1,13 @@
 """Vectors that a researcher made elsewhere, as one more channel."""
 
-import zipfile
+import io
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import PositiveInt
 
 from leafindex.describe.channel import Channel, Descriptors, Space
 from leafindex.describe.profile import Profile
@@ -23,7 +24,7 @@ class _Brought(Channel):
     name: ClassVar[str] = "vectors"
 
     metric: Literal["cosine", "l1"]
-    dimension: int
+    dimension: PositiveInt
 
     def spaces(self) -> list[Space]:
         return [Space(self.name, self.metric, self.dimension)]
@@ -41,16 +42,19 @@ class OwnVectors:
     @classmethod
     def load(cls, path: Path) -> Self:
         """An .npz file of `names` (n,), `vectors` (n, d) and optionally `metric`."""
+        data = path.read_bytes()
         try:
-            with np.load(path, allow_pickle=False) as file:
-                names, vectors = file["names"].astype(str), file["vectors"].astype(np.float32)
+            with np.load(io.BytesIO(data), allow_pickle=False) as file:
+                names = [PurePath(name).parts for name in file["names"].astype(str).tolist()]
+                vectors = file["vectors"].astype(np.float32)
+                _, dimension = vectors.shape
                 channel = _Brought.model_validate(
-                    {"metric": str(file.get("metric", "cosine")), "dimension": vectors.shape[1]}
+                    {"metric": str(file.get("metric", "cosine")), "dimension": dimension}
                 )
-        except (ValueError, KeyError, IndexError, TypeError, zipfile.BadZipFile) as error:
+        except Exception as error:  # the bytes are in memory, so whatever it is, it is their fault
             wanted = "an .npz file of `names` (text), `vectors` (n, d) and optionally `metric` (cosine or l1)"
             raise BadInputError(str(path), f"expected {wanted}: {error}") from None
-        by_name = dict(zip((PurePath(name).parts for name in names), vectors, strict=False))
+        by_name = dict(zip(names, vectors, strict=False))
         if not len(by_name) == len(names) == len(vectors) or not np.isfinite(vectors).all():
             raise BadInputError(
                 str(path), "it needs one distinct name for each row of finite numbers"
