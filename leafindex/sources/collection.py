@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import groupby, islice
 from typing import Any, get_args
@@ -92,8 +92,10 @@ class Collection:
         aliases = dict(sorted(self.aliases.items()))
         return Rules(reading, table, self.name_pattern, self.label, aliases, where)
 
-    def parts(self) -> Iterator[Part]:
-        self._audit()
+    def parts(self, finished: Container[str] = ()) -> Iterator[Part]:
+        """`finished` holds the digests of the parts that the caller will pass over."""
+        if self.rules.metadata and not self._all_among(finished):
+            self._audit()
         for is_part, run in groupby(self._contents(), lambda found: isinstance(found, Shard)):
             if is_part:
                 yield from (found for found in run if isinstance(found, Shard))
@@ -139,6 +141,10 @@ class Collection:
     def _unread(self) -> Iterator[Item | BadInputError]:
         for found in self._contents():
             yield from found.found(read=False) if isinstance(found, Shard) else [found]
+
+    def _all_among(self, finished: Container[str]) -> bool:
+        """One new archive is enough for all to be listed: a row could fit an image in each."""
+        return all(isinstance(one, Shard) and one.digest in finished for one in self._contents())
 
     def _audit(self) -> None:
         if self.rules.metadata:
