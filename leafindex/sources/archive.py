@@ -15,11 +15,10 @@ from leafindex.sources.layout import (
     sidecar_fields,
     table_fields,
 )
+from leafindex.sources.limits import MAX_SCATTERED_BYTES, MAX_SIDECAR_BYTES
 from leafindex.sources.members import Member, members
 from leafindex.sources.paths import INSIDE, folder_and_name, is_image, steps, suffix, without_suffix
 from leafindex.sources.rules import Rules
-
-MAX_SIDE_BYTES = 1 << 30
 
 
 class Archive:
@@ -34,7 +33,7 @@ class Archive:
             self._file,
             self._reading.encoding,
             lambda uri: is_image(uri) or _is_sidecar(uri),
-            lambda uri: read or _is_sidecar(uri),
+            lambda uri, size: size <= MAX_SIDECAR_BYTES if _is_sidecar(uri) else read,
         )
         tables = FolderTables(self._table_file, self._reading)
         for group in same_stems(_until_fault(found)):
@@ -75,13 +74,22 @@ class Archive:
         def wanted(uri: str) -> bool:
             return _is_sidecar(uri) or folder_and_name(uri)[1] in TABLE_NAMES
 
-        files, size = {}, 0
-        for member in _until_fault(members(self._file, self._reading.encoding, wanted, wanted)):
+        held = 0
+
+        def read(uri: str, size: int) -> bool:
+            nonlocal held
+            if _is_sidecar(uri) and size > MAX_SIDECAR_BYTES:
+                return False  # its image is rejected, by that size
+            held += size
+            return held <= MAX_SCATTERED_BYTES
+
+        files = {}
+        for member in _until_fault(members(self._file, self._reading.encoding, wanted, read)):
+            if held > MAX_SCATTERED_BYTES:
+                limit = f"{MAX_SCATTERED_BYTES >> 20} MiB"
+                raise BadInputError(self._file.uri, f"its sidecars exceed the limit of {limit}")
             if isinstance(member, Member):  # the main pass reports faults
                 files[without_suffix(member.uri) + suffix(member.uri)] = member
-                if (size := size + member.size) > MAX_SIDE_BYTES:
-                    limit = f"{MAX_SIDE_BYTES >> 20} MiB"
-                    raise BadInputError(self._file.uri, f"its sidecars exceed the limit of {limit}")
         return files
 
 

@@ -27,7 +27,7 @@ _KINDS = {
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.:](\d\d?)[-/.:](\d\d?)(?:[ T][^/]*)?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})(?:[ T,].*)?")
 _SPELLED = ("%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-_DEGREES = re.compile(r"(\d+(?:\.\d+)?)[° ]*(?:([\d.]+)['\u2032] *(?:([\d.]+)\" *)?)?([NSEW])")
+_DEGREES = re.compile(r"(\d++(?:\.\d++)?)[° ]*(?:([\d.]+)['\u2032] *(?:([\d.]+)\" *)?)?([NSEW])")
 
 
 def cell_text(value: object) -> str:

@@ -17,7 +17,7 @@ from leafindex.sources.cells import (
     kind_of,
     simplified,
 )
-from leafindex.sources.streams import Stored
+from leafindex.sources.stored import Stored
 from leafindex.sources.tables import Table, read_table
 
 FILE, URL = "file", "url"
@@ -191,11 +191,13 @@ def _field_names(header: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -
             if simple.count(found[0]) > 1:
                 raise ValueError(f"several columns are named {found[0]!r}: rename all but one")
             fields[simple.index(found[0])] = field
+    taken = set(fields.values())
     for at, column in enumerate(header):
         if at not in fields:
             name = column.strip() or f"column_{at + 1}"
             name = f"original_{name}" if name in _RESERVED else name
-            fields[at] = f"{name}_{at + 1}" if name in fields.values() else name
+            fields[at] = f"{name}_{at + 1}" if name in taken else name
+            taken.add(fields[at])
     return tuple(fields[at] for at in range(len(header)))
 
 

@@ -12,16 +12,18 @@ from xml.etree.ElementTree import Element
 
 from defusedxml import ElementTree
 
-from leafindex.blobs.files import File, find_file
+from leafindex.blobs.files import File
 from leafindex.errors import BadInputError
 from leafindex.sources.cells import simplified
 from leafindex.sources.columns import Reading
-from leafindex.sources.layout import MAX_SIDECAR_BYTES
+from leafindex.sources.limits import check_sidecar
 from leafindex.sources.lookup import Lookup
-from leafindex.sources.members import open_zipped, opened_zip
+from leafindex.sources.members import names_encoding
 from leafindex.sources.paths import INSIDE, is_absolute, steps
-from leafindex.sources.streams import Stored, opened
+from leafindex.sources.stored import Stored
+from leafindex.sources.streams import find_named, opened
 from leafindex.sources.tables import Row, Table, delimited, text_encoding
+from leafindex.sources.zips import checked_zip, open_zipped
 
 Find = Callable[[str], Stored | None]
 
@@ -95,9 +97,10 @@ def darwin_core(root: str, zipped: File | None, reading: Reading) -> Iterator[Ta
 @contextmanager
 def _files(root: str, zipped: File | None, encoding: str) -> Iterator[Find]:
     if zipped is None:
-        yield lambda name: find_file(f"{root}/{name}")
+        yield lambda name: find_named(f"{root}/{name}")
         return
-    with opened_zip(zipped, encoding) as archive:
+    with opened(zipped) as stream:
+        archive = checked_zip(zipped, stream, names_encoding(encoding))
         entries = {entry.filename: entry for entry in archive.infolist()}
         metas = (name for name in entries if steps(name)[1:] == ["meta.xml"])
         top = "" if "meta.xml" in entries else next(metas, "").removesuffix("meta.xml")
@@ -113,8 +116,9 @@ def _files(root: str, zipped: File | None, encoding: str) -> Iterator[Find]:
 def _meta(find: Find) -> Element | None:
     if not (file := find("meta.xml")):
         return None
+    check_sidecar(file)
     with opened(file) as stream:
-        meta: Element = ElementTree.fromstring(stream.read(MAX_SIDECAR_BYTES))
+        meta: Element = ElementTree.fromstring(stream.read(file.size))
     return meta
 
 
@@ -128,7 +132,8 @@ def _images(
             ):
                 yield line, row
     for line, row in () if media else _rows(root, find, core):
-        for url in filter(None, re.split(r"\s*\|\s*|[;,]\s*(?=http)", row["associatedmedia"])):
+        urls = re.split(r"\||[;,]\s*(?=http)", row["associatedmedia"])
+        for url in filter(None, map(str.strip, urls)):
             yield line, {_KEY: row[_KEY], "identifier": url}
 
 

@@ -19,7 +19,7 @@ from leafindex.sources.layout import (
 from leafindex.sources.paths import is_image, steps, suffix, without_suffix
 from leafindex.sources.rules import Rules
 from leafindex.sources.shard import Shard, is_shard
-from leafindex.sources.streams import read_file
+from leafindex.sources.streams import find_named, read_file
 from leafindex.sources.tables import is_table
 
 _log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ def file_item(file: File, fields: dict[str, str]) -> Item:
 
 def _looked_up(image: File) -> Iterator[File]:
     stem = without_suffix(image.uri)
-    found = (find_file(stem + ending) for ending in (*SIDECAR_SUFFIXES, ".XML"))
+    found = (find_named(stem + ending) for ending in (*SIDECAR_SUFFIXES, ".XML"))
     return (file for file in found if file and file != image)
 
 

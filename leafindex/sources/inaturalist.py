@@ -9,6 +9,7 @@ from leafindex.blobs.files import File, find_file, walk
 from leafindex.errors import BadInputError, NotFoundError
 from leafindex.sources.lookup import Lookup
 from leafindex.sources.paths import folder_and_name, is_web
+from leafindex.sources.streams import find_named
 from leafindex.sources.tables import Row, Table, delimited
 
 PUBLIC_COPY = "https://inaturalist-open-data.s3.amazonaws.com"
@@ -80,7 +81,7 @@ def _photo_path(root: str, photo: dict[str, str]) -> str:
     if not (number.isdecimal() and extension.isalnum()):
         return ""
     paths = [f"photos/{number}/{size}.{extension}" for size in _SIZES]
-    held = () if is_web(root) else (path for path in paths if find_file(f"{root}/{path}"))
+    held = () if is_web(root) else (path for path in paths if find_named(f"{root}/{path}"))
     return next(iter(held), paths[0])
 
 

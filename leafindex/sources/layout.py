@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
-from leafindex.blobs.files import File
 from leafindex.errors import BadInputError
 from leafindex.sources.cells import simplified
 from leafindex.sources.columns import Columns, Reading, fields_of
 from leafindex.sources.imageclef import parse_sidecar
+from leafindex.sources.limits import check_columns, check_sidecar
 from leafindex.sources.metadata import Metadata, Tally
 from leafindex.sources.paths import suffix, without_suffix
-from leafindex.sources.streams import Held, Stored, opened
+from leafindex.sources.stored import Stored
+from leafindex.sources.streams import opened
 from leafindex.sources.tables import json_object
 
 SIDECAR_SUFFIXES = (".cls", ".json", ".xml")
 """Where several give a field, the last wins."""
 TABLE_NAMES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
-MAX_SIDECAR_BYTES = 16 << 20
 
 _SPLITS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 _SPLITS |= {name: name for name in ("train", "val", "test")}
@@ -64,11 +64,10 @@ def same_stems(files: Iterable[_File | BadInputError]) -> Iterator[list[_File] |
     yield from unfinished.values()
 
 
-def sidecar_fields(sidecars: Iterable[File | Held], reading: Reading) -> dict[str, str]:
+def sidecar_fields(sidecars: Iterable[Stored], reading: Reading) -> dict[str, str]:
     fields: dict[str, str] = {}
     for sidecar in sorted(sidecars, key=lambda one: suffix(one.uri)):
-        if sidecar.size > MAX_SIDECAR_BYTES:
-            raise BadInputError(sidecar.uri, f"larger than {MAX_SIDECAR_BYTES >> 20} MiB")
+        check_sidecar(sidecar)
         with opened(sidecar) as stream:
             data = stream.read(sidecar.size)
             if suffix(sidecar.uri) == ".cls":
@@ -79,6 +78,7 @@ def sidecar_fields(sidecars: Iterable[File | Held], reading: Reading) -> dict[st
                 continue  # a list of annotations, not fields
             else:
                 values = json_object(data, sidecar.uri)
+                check_columns(sidecar.uri, len(values))
                 names = {"", *map(simplified, values)}
                 given = tuple(pair for pair in reading.columns if simplified(pair[1]) in names)
                 found = fields_of(values, sidecar.uri, replace(reading, columns=given))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
-from leafindex.blobs.files import File, absolute, find_file
+from leafindex.blobs.files import File, absolute
 from leafindex.errors import BadInputError
 from leafindex.sources.columns import FILE, URL, Columns
 from leafindex.sources.download import Downloader, shown_url
@@ -18,6 +18,7 @@ from leafindex.sources.part import BATCH_ITEMS
 from leafindex.sources.paths import is_absolute, is_web
 from leafindex.sources.rules import Rules
 from leafindex.sources.shard import Shard, is_shard
+from leafindex.sources.streams import find_named
 from leafindex.sources.tables import Row, Table
 
 _LOOK_UPS_AT_ONCE = 16
@@ -85,11 +86,9 @@ def _label(item: Item) -> dict[str, str]:
 
 
 def _find(place: str) -> File | None:
-    if not place or "\0" in place or ("://" in place and not place.startswith("s3://")):
+    if not place or ("://" in place and not place.startswith("s3://")):
         return None
-    if max(map(len, place.encode(errors="replace").split(b"/"))) > 255 and "://" not in place:
-        return None  # no file system has such a name, and asking is an error
     try:
-        return find_file(absolute(place))
-    except PermissionError:
+        return find_named(absolute(place))
+    except (PermissionError, ValueError):  # the latter for a character that no path can hold
         return None

@@ -2,28 +2,37 @@
 
 import codecs
 import io
-import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import IO, Any, cast
+from typing import IO
 
 from leafindex.blobs.files import File, is_hidden
 from leafindex.errors import BadInputError
 from leafindex.images.limits import check_file_size
 from leafindex.sources.paths import INSIDE, is_absolute, steps, suffix
-from leafindex.sources.streams import Held, check_expansion, expanded, opened
+from leafindex.sources.streams import opened
+from leafindex.sources.tars import Tar
+from leafindex.sources.zips import checked_zip, open_zipped
 
-MAX_MEMBERS = 2_000_000
 MAX_NAME_LENGTH = 4096
 
 
 @dataclass(frozen=True)
-class Member(Held):
+class Member:
+    uri: str
+    size: int
     stamp: str
+    data: bytes
+    """Empty if it was left unread."""
+
+    def open(self) -> IO[bytes]:
+        return io.BytesIO(self.data)
+
+    def read(self) -> bytes:
+        return self.data
 
 
 _Listed = tuple[str, int, str, Callable[[str], bytes]]
@@ -31,12 +40,15 @@ _Listed = tuple[str, int, str, Callable[[str], bytes]]
 
 
 def members(
-    file: File, encoding: str, wanted: Callable[[str], bool], read: Callable[[str], bool]
+    file: File, encoding: str, wanted: Callable[[str], bool], read: Callable[[str, int], bool]
 ) -> Iterator[Member | BadInputError]:
-    """Those `wanted`, in stored order; with no data unless `read`. Raises if the archive is at fault."""
+    """Those `wanted`, in stored order. Raises if the archive is at fault.
+
+    `read` says, from a member's URI and size, whether its data is needed.
+    """
     listing = _zip_listing if suffix(file.uri) == ".zip" else _tar_listing
     with opened(file) as stream:
-        for name, size, stamp, data in listing(file, stream, encoding):
+        for name, size, stamp, data in listing(file, stream, names_encoding(encoding)):
             path = steps(name.replace("\\", "/"))
             uri = f"{file.uri}{INSIDE}{'/'.join(path)}"[: len(file.uri) + MAX_NAME_LENGTH]
             if any(step != ".." and is_hidden(step) for step in path) or not wanted(uri):
@@ -45,41 +57,23 @@ def members(
                 if is_absolute(name) or ".." in path:
                     raise BadInputError(uri, "its path leads out of the archive")
                 check_file_size(size, uri)
-                yield Member(uri, data(uri) if read(uri) else b"", stamp)
+                yield Member(uri, size, stamp, data(uri) if read(uri, size) else b"")
             except BadInputError as error:
                 if error.source != uri:
                     raise
                 yield error
 
 
-@contextmanager
-def opened_zip(file: File, encoding: str) -> Iterator[zipfile.ZipFile]:
-    with opened(file) as stream:
-        yield _checked_zip(file, stream, encoding)
+def names_encoding(encoding: str) -> str:
+    """Names are never in UTF-16, so that choice was meant for a table.
 
-
-def open_zipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, uri: str) -> IO[bytes]:
-    if entry.flag_bits & 1:
-        raise BadInputError(uri, "it is encrypted: unpack the archive first")
-    # zipfile puts no bound on what one read of the other methods expands to.
-    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise BadInputError(uri, "it is not compressed with Deflate: unpack the archive first")
-    try:
-        return archive.open(entry)
-    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
-        raise BadInputError(uri, f"damaged in the archive ({error})") from None
-
-
-def _checked_zip(file: File, stream: IO[bytes], encoding: str) -> zipfile.ZipFile:
-    # macOS writes UTF-8 names without saying so, which zipfile would read as code page 437.
-    archive = zipfile.ZipFile(stream, metadata_encoding=_for_names(encoding))
-    _check_count(file, len(archive.infolist()))
-    check_expansion(file, sum(entry.file_size for entry in archive.infolist()))
-    return archive
+    macOS writes UTF-8 names without saying so, which zipfile would read as code page 437.
+    """
+    return "utf-8" if codecs.lookup(encoding).name.startswith("utf") else encoding
 
 
 def _zip_listing(file: File, stream: IO[bytes], encoding: str) -> Iterator[_Listed]:
-    archive = _checked_zip(file, stream, encoding)
+    archive = checked_zip(file, stream, encoding)
 
     def data(entry: zipfile.ZipInfo, uri: str) -> bytes:
         try:
@@ -95,34 +89,8 @@ def _zip_listing(file: File, stream: IO[bytes], encoding: str) -> Iterator[_List
 
 
 def _tar_listing(file: File, stream: IO[bytes], encoding: str) -> Iterator[_Listed]:
-    plain = expanded(file, stream)
-    archive = tarfile.TarFile(fileobj=cast(Any, plain), encoding=_for_names(encoding))
-
-    def data(entry: tarfile.TarInfo, uri: str) -> bytes:
-        if not entry.isfile() or entry.issparse():
-            raise BadInputError(uri, "it is a link or a special file, not an image")
-        return cast(io.BufferedReader, archive.extractfile(entry)).read(entry.size)
-
-    count = 0
-    while entry := archive.next():
-        cast(Any, archive).members.clear()  # tarfile would keep every header
-        _check_count(file, count := count + 1)
-        if entry.size < 0:
-            raise tarfile.ReadError("a size is negative")
+    archive = Tar(file, stream, encoding)
+    for entry in archive.entries():
         if not entry.isdir():
-            yield entry.name, entry.size, f"{file.stamp}-{entry.offset}", partial(data, entry)
-    # tarfile takes a broken or missing header for the end.
-    if plain.last_read != bytes(tarfile.BLOCKSIZE):
-        raise tarfile.ReadError(f"it breaks off after {count} members")
-    while plain.read(1 << 20):  # a compressed stream's checksum is at its very end
-        pass
-
-
-def _for_names(encoding: str) -> str:
-    """Names are never in UTF-16, so that choice was meant for a table."""
-    return "utf-8" if codecs.lookup(encoding).name.startswith("utf") else encoding
-
-
-def _check_count(file: File, count: int) -> None:
-    if count > MAX_MEMBERS:
-        raise BadInputError(file.uri, f"holds more than the limit of {MAX_MEMBERS:,} files")
+            stamp = f"{file.stamp}-{entry.offset}"
+            yield entry.name, entry.size, stamp, partial(archive.data, entry)

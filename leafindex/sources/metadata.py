@@ -10,10 +10,11 @@ from functools import lru_cache
 from os.path import commonprefix
 from urllib.parse import unquote
 
-from leafindex.blobs.files import File, absolute, find_file
+from leafindex.blobs.files import File, absolute
 from leafindex.errors import BadInputError
 from leafindex.sources.columns import FILE, URL, Columns, Reading
 from leafindex.sources.paths import is_absolute, is_image, is_web, steps, without_suffix
+from leafindex.sources.streams import find_named
 from leafindex.sources.tables import Row
 
 _EXAMPLES = 5
@@ -32,13 +33,13 @@ class Metadata:
         self._by_path: defaultdict[str, list[Row]] = defaultdict(list)
         rooted = [self.path(row) for row in self.rows if is_absolute(self.path(row))]
         shared = len(commonprefix([_steps(path)[:-1] for path in rooted]))  # noqa: RUF071
-        here = bool(rooted) and "://" not in rooted[0] and find_file(rooted[0]) is not None
+        here = bool(rooted) and "://" not in rooted[0] and find_named(rooted[0]) is not None
         for row in self.rows:
             path = self.path(row)
             if not is_absolute(path):
                 key = _steps(f"{folder}/{path}" if folder else path)
             else:  # of paths from another machine, only what tells them apart can be compared
-                key = _steps(absolute(path)) if here else _steps(path)[shared:]
+                key = _steps(_resolved(path)) if here else _steps(path)[shared:]
             self._by_path["/".join(key).casefold()].append(row)
 
     def path(self, row: Row) -> str:
@@ -130,6 +131,13 @@ def audit(metadata: Metadata, sources: Iterable[str]) -> None:
             "Choose another column with --column file=NAME",
         )
     tally.report()
+
+
+def _resolved(path: str) -> str:
+    try:
+        return absolute(path)
+    except ValueError:  # a character that no path can hold, so it will match none
+        return path
 
 
 def _steps(path: str) -> list[str]:

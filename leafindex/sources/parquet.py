@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -13,9 +15,10 @@ from leafindex.images.limits import IMAGE_SUFFIXES, check_file_size
 from leafindex.sources.cells import cell_text, simplified
 from leafindex.sources.columns import FILE, Columns, Reading
 from leafindex.sources.item import Item
+from leafindex.sources.parquet_rows import parquet_rows
 from leafindex.sources.paths import INSIDE
-from leafindex.sources.streams import Held, check_expansion, opened
-from leafindex.sources.tables import Row, Table, parquet_rows
+from leafindex.sources.streams import opened
+from leafindex.sources.tables import parquet_table
 
 _IMAGE_COLUMNS = ("image", "img", "photo", *sorted(name[1:] for name in IMAGE_SUFFIXES))
 _ROWS_AT_ONCE = 16
@@ -30,27 +33,20 @@ def parquet_items(file: File, reading: Reading, *, read: bool) -> Iterator[Item 
     """Nothing, for a file without images: downloaders leave those beside their shards."""
     with opened(file) as stream:
         parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-        schema, groups = parquet.schema_arrow, range(parquet.num_row_groups)
-        chosen = dict(reading.columns)
+        schema, chosen = parquet.schema_arrow, dict(reading.columns)
         image = _image_column(file, schema, chosen.pop("image", None))
         if image is None:
             return
-        check_expansion(file, sum(parquet.metadata.row_group(at).total_byte_size for at in groups))
         names = [one.name for one in schema if not _is_bytes(one.type) and one.name != "exif"]
         classes = _class_names(schema)
-
-        def rows() -> Iterator[Row]:
-            return parquet_rows(parquet, names)
-
-        reading = Reading(tuple(chosen.items()), reading.encoding, reading.date_order)
-        columns = Columns(Table(file.uri, tuple(names), rows), reading)
+        reading = replace(reading, columns=tuple(chosen.items()))
+        columns = Columns(parquet_table(file, names), reading)
         kind = schema.field(image).type
         has_path = pa.types.is_struct(kind) and kind.get_field_index("path") >= 0
         wanted = names + (
             [image] if read or not (names or has_path) else [f"{image}.path"] * has_path
         )
-        batches = parquet.iter_batches(_ROWS_AT_ONCE, columns=wanted, use_threads=False)
-        for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
+        for number, row in parquet_rows(file, parquet, wanted, _ROWS_AT_ONCE):
             cells = [_named(row[name], classes.get(name)) for name in names]
             fields, cell = columns.fields(number, cells), row.get(image)
             held = cell if isinstance(cell, dict) else {"bytes": cell}
@@ -61,7 +57,7 @@ def parquet_items(file: File, reading: Reading, *, read: bool) -> Iterator[Item 
                 if read and not data:
                     raise BadInputError(source, "the row holds no image")
                 check_file_size(len(data), source)
-                yield Item(source, file.stamp, fields, Held(source, data).read)
+                yield Item(source, file.stamp, fields, partial(bytes, data))
             except BadInputError as error:
                 yield error
 
@@ -96,5 +92,5 @@ def _class_names(schema: Any) -> dict[str, list[str]]:
 
 def _named(value: object, classes: list[str] | None) -> str:
     if classes and isinstance(value, int):
-        return classes[value] if value >= 0 else ""  # -1 marks a hidden label
+        value = classes[value] if value >= 0 else ""  # -1 marks a hidden label
     return cell_text(value)

@@ -1,59 +1,25 @@
 """Open files for parsers, so that damage rejects a file and an outage never does."""
 
-import bz2
 import errno
-import gzip
 import io
-import lzma
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
-from leafindex.blobs.files import File
+from leafindex.blobs.files import File, find_file
 from leafindex.errors import BadInputError, LeafIndexError
 from leafindex.images.limits import check_file_size
-from leafindex.sources.paths import suffix
-
-MAX_EXPANSION = 200
-FREE_EXPANSION_BYTES = 256 << 20
-
-_DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": gzip.open,
-    ".tgz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
+from leafindex.sources.stored import Stored
 
 
-class Stored(Protocol):
-    """A file, or a member of an archive."""
-
-    @property
-    def uri(self) -> str: ...
-
-    @property
-    def size(self) -> int: ...
-
-    def open(self) -> IO[bytes]: ...
-
-
-@dataclass(frozen=True)
-class Held:
-    """A member that is already in memory."""
-
-    uri: str
-    data: bytes
-
-    @property
-    def size(self) -> int:
-        return len(self.data)
-
-    def open(self) -> IO[bytes]:
-        return io.BytesIO(self.data)
-
-    def read(self) -> bytes:
-        return self.data
+def find_named(uri: str) -> File | None:
+    """`find_file` for a name made from data, which may be one that no file can have."""
+    try:
+        return find_file(uri)
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            return None
+        raise
 
 
 def read_file(file: File) -> bytes:
@@ -81,45 +47,6 @@ def opened(file: Stored) -> Iterator[IO[bytes]]:
             raise BadInputError(file.uri, _cause(error)) from error
         if watched.failure:
             raise watched.failure
-
-
-def expanded(file: Stored, stream: IO[bytes]) -> "Bounded":
-    """The stream, decompressed if the file's suffix says so."""
-    decompress = _DECOMPRESSORS.get(suffix(file.uri))
-    return Bounded(file, decompress(stream) if decompress else stream)
-
-
-def check_expansion(file: Stored, size: int) -> None:
-    if size > FREE_EXPANSION_BYTES + MAX_EXPANSION * file.size:
-        raise BadInputError(file.uri, f"expands to more than {MAX_EXPANSION} times its size")
-
-
-class Bounded(io.BufferedIOBase):
-    """Refuses to go past the limit on expansion, before doing the work of getting there."""
-
-    def __init__(self, file: Stored, stream: IO[bytes]) -> None:
-        self._file, self._stream = file, stream
-        self.last_read = b""
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int | None = -1) -> bytes:
-        if size is None or size < 0:
-            raise ValueError("a size is negative")
-        check_expansion(self._file, self.tell() + size)
-        check_file_size(size, self._file.uri)
-        self.last_read = self._stream.read(size)
-        return self.last_read
-
-    read1 = read
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        check_expansion(self._file, offset)
-        return self._stream.seek(offset, whence)
-
-    def tell(self) -> int:
-        return self._stream.tell()
 
 
 class _Watched(io.RawIOBase):

@@ -4,8 +4,6 @@ import codecs
 import csv
 import io
 import json
-import re
-import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,19 +12,24 @@ from typing import Any, cast
 
 from leafindex.errors import BadInputError, UsageError
 from leafindex.sources.cells import cell_text, simplified
+from leafindex.sources.expanding import DECOMPRESSORS, Expanded
+from leafindex.sources.limits import MAX_ROW_CHARACTERS, check_columns
+from leafindex.sources.parquet_rows import parquet_rows
 from leafindex.sources.paths import suffix, without_suffix
-from leafindex.sources.streams import Stored, check_expansion, expanded, opened
+from leafindex.sources.stored import Stored
+from leafindex.sources.streams import opened
 
 Row = tuple[int, Sequence[str]]
 """Its line number, and its cells."""
 Rows = Callable[[], Iterator[Row]]
 
-MAX_SHEET_CELLS = 5_000_000
-
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
 _OLD_WORKBOOKS = (".xls", ".ods", ".numbers")
 _SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".parquet")
+
+# An export's vectors can be longer than the csv module allows a cell to be.
+csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
 
 
 @dataclass(frozen=True)
@@ -55,43 +58,80 @@ def read_table(file: Stored, known: Collection[str], encoding: str) -> Table:
     if form in _OLD_WORKBOOKS:
         raise BadInputError(file.uri, f"{form} workbooks are not read: save it as .xlsx or CSV")
     if form == ".parquet":
-        return _parquet(file)
+        return parquet_table(file)
     if form in (".jsonl", ".ndjson"):
         return _json_lines(file, encoding)
     if form in (".xlsx", ".xlsm"):
-        return _under_header(file.uri, _sheets(file), known, rivals="sheets")
+        from leafindex.sources.workbook import sheets  # openpyxl is slow to import
+
+        numbered = [partial(enumerate, grid, 1) for grid in sheets(file)]
+        return _under_header(file.uri, numbered, known, rivals="sheets")
     readings = [partial(delimited, file, encoding, delimiter=one) for one in _SEPARATORS]
     return _under_header(file.uri, readings, known)
 
 
 def delimited(file: Stored, encoding: str, **dialect: Any) -> Iterator[Row]:
-    reader = csv.reader(_lines(file, encoding), skipinitialspace=True, strict=True, **dialect)
-    line = 1
+    lines = _Lines(file, encoding)
     try:
-        for cells in reader:
-            yield line, [cell_text(cell) for cell in cells]
-            line = reader.line_num + 1
+        for cells in csv.reader(lines, skipinitialspace=True, strict=True, **dialect):
+            check_columns(file.uri, len(cells))
+            yield lines.end_row(), [cell_text(cell) for cell in cells]
     except csv.Error as error:
-        raise _QuotingError(file.uri, f"line {line}: a stray quotation mark? ({error})") from None
+        cause = f"line {lines.row_start}: a stray quotation mark? ({error})"
+        raise _QuotingError(file.uri, cause) from None
 
 
-def parquet_rows(parquet: Any, names: Sequence[str]) -> Iterator[Row]:
-    batches = parquet.iter_batches(1024, columns=list(names), use_threads=False)
-    for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-        yield number, [cell_text(row[name]) for name in names]
+def parquet_table(file: Stored, columns: Sequence[str] | None = None) -> Table:
+    import pyarrow.parquet as pq
+
+    if columns is None:
+        with opened(file) as stream:
+            columns = pq.ParquetFile(stream).schema_arrow.names
+
+    def rows() -> Iterator[Row]:
+        with opened(file) as stream:
+            parquet = pq.ParquetFile(stream, pre_buffer=False)
+            for number, row in parquet_rows(file, parquet, columns, at_once=1024):
+                if any(cells := [cell_text(row[name]) for name in columns]):
+                    yield number, cells
+
+    return Table(file.uri, tuple(columns), rows)
 
 
 class _QuotingError(BadInputError):
     """Expected when a table is read with the wrong separator."""
 
 
+class _Lines:
+    """A table's text. The limit is on a row, which quotation marks can spread over many lines."""
+
+    def __init__(self, file: Stored, encoding: str) -> None:
+        self._file, self._encoding = file, encoding
+        self._count, self._room = 0, MAX_ROW_CHARACTERS
+        self.row_start = 1
+
+    def __iter__(self) -> Iterator[str]:
+        with opened(self._file) as stream:
+            plain = cast(Any, Expanded(self._file, stream))
+            text = io.TextIOWrapper(plain, self._encoding, newline="")
+            while line := text.readline(self._room + 1):
+                self._count, self._room = self._count + 1, self._room - len(line)
+                if self._room < 0:
+                    limit = f"the limit of {MAX_ROW_CHARACTERS:,} characters"
+                    cause = f"the row on line {self.row_start} is longer than {limit}"
+                    if self._count > self.row_start:
+                        raise _QuotingError(self._file.uri, f"{cause}: a stray quotation mark?")
+                    raise BadInputError(self._file.uri, cause)
+                yield line
+
+    def end_row(self) -> int:
+        """The line that it started on."""
+        start, self.row_start, self._room = self.row_start, self._count + 1, MAX_ROW_CHARACTERS
+        return start
+
+
 def _format(uri: str) -> str:
-    return suffix(without_suffix(uri) if suffix(uri) in (".gz", ".bz2", ".xz") else uri)
-
-
-def _lines(file: Stored, encoding: str) -> Iterator[str]:
-    with opened(file) as stream:
-        yield from io.TextIOWrapper(cast(Any, expanded(file, stream)), encoding, newline="")
+    return suffix(without_suffix(uri) if suffix(uri) in DECOMPRESSORS else uri)
 
 
 def _under_header(
@@ -99,21 +139,27 @@ def _under_header(
 ) -> Table:
     """`readings` are a workbook's sheets, or one text split at each separator in turn."""
 
+    faults: list[BadInputError] = []
+
     def merit(row: Row) -> tuple[int, int]:
         names = {simplified(cell) for cell in row[1]} - {""}
         found = sum(name in known for name in names)
         return found, len(names)
 
     def best(rows: Rows) -> Row:
-        top = [row for row in _top(rows) if any(row[1])]
+        top: list[Row] = []
+        try:
+            top.extend(row for row in islice(rows(), _ROWS_ABOVE_HEADER) if any(row[1]))
+        except _QuotingError as fault:
+            faults.append(fault)
         named = [row for row in top if merit(row)[0]]
         return max(named, key=merit) if named else next(iter(top), (0, ()))
 
-    headers = sorted(((best(rows), rows) for rows in readings), key=lambda one: merit(one[0]))[::-1]
-    leaders = [one for one in headers if merit(one[0]) == merit(headers[0][0])]
-    if not leaders or not any(leaders[0][0][1]):
-        raise BadInputError(name, "the table is empty")
-    (header_line, header), rows = leaders[-1]
+    headers = [(best(rows), rows) for rows in readings]
+    chosen = max(headers, key=lambda one: merit(one[0]), default=None)
+    if not chosen or not any(chosen[0][1]):
+        raise faults[0] if faults else BadInputError(name, "the table is empty")
+    (header_line, header), rows = chosen
     if rivals and sum(merit(row)[0] == merit((0, header))[0] > 0 for row, _ in headers) > 1:
         raise BadInputError(name, f"several {rivals} could be the table: save one on its own")
     width = max(at for at, cell in enumerate(header, 1) if cell)
@@ -133,47 +179,19 @@ def _under_header(
     return Table(name, tuple(header[:width]), body)
 
 
-def _top(rows: Rows) -> Iterator[Row]:
-    try:
-        yield from islice(rows(), _ROWS_ABOVE_HEADER)
-    except _QuotingError:
-        return
-
-
-def _sheets(file: Stored) -> list[Rows]:
-    import openpyxl
-
-    with opened(file) as stream:
-        check_expansion(file, sum(one.file_size for one in zipfile.ZipFile(stream).infolist()))
-        sheets = openpyxl.load_workbook(stream, data_only=True).worksheets
-        tables = [_sheet_rows(file, sheet) for sheet in sheets if sheet.sheet_state == "visible"]
-    return [table.__iter__ for table in tables]
-
-
-def _sheet_rows(file: Stored, sheet: Any) -> list[Row]:
-    if sheet.max_row * sheet.max_column > MAX_SHEET_CELLS:  # one stray cell far out is enough
-        raise BadInputError(file.uri, f"a sheet spans {sheet.dimensions}: save it as CSV")
-    grid = [[_shown(cell) for cell in row] for row in sheet.iter_rows()]
-    for merged in sheet.merged_cells.ranges:  # one label beside several files
-        for row in grid[merged.min_row : merged.max_row]:
-            row[merged.min_col - 1] = grid[merged.min_row - 1][merged.min_col - 1]
-    return list(enumerate(grid, 1))
-
-
-def _shown(cell: Any) -> str:
-    """The number 15 in the format 000 is what its owner knows as 015."""
-    text = cell_text(cell.value)
-    padded = text.isdigit() and cell.data_type == "n" and re.fullmatch("0+", cell.number_format)
-    return text.zfill(len(cell.number_format)) if padded else text
-
-
 def _json_lines(file: Stored, encoding: str) -> Table:
     def objects() -> Iterable[tuple[int, dict[str, Any]]]:
-        for line, text in enumerate(_lines(file, encoding), 1):
+        lines = _Lines(file, encoding)
+        for text in lines:
+            line = lines.end_row()
             if text.strip():
                 yield line, json_object(text, file.uri, f"line {line} is ")
 
-    header = tuple(dict.fromkeys(name for _, found in objects() for name in found))
+    names: dict[str, Any] = {}
+    for _, found in objects():
+        names |= dict.fromkeys(found)
+        check_columns(file.uri, len(names))
+    header = tuple(names)
 
     def rows() -> Iterator[Row]:
         for line, found in objects():
@@ -191,20 +209,3 @@ def json_object(text: str | bytes, source: str, place: str = "") -> dict[str, An
     if not isinstance(found, dict):
         raise BadInputError(source, f"{place}not a JSON object")
     return found
-
-
-def _parquet(file: Stored) -> Table:
-    import pyarrow.parquet as pq
-
-    with opened(file) as stream:
-        header = tuple(pq.ParquetFile(stream).schema_arrow.names)
-
-    def rows() -> Iterator[Row]:
-        with opened(file) as stream:
-            yield from (
-                row
-                for row in parquet_rows(pq.ParquetFile(stream, pre_buffer=False), header)
-                if any(row[1])
-            )
-
-    return Table(file.uri, header, rows)

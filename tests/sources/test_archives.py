@@ -1,20 +1,18 @@
 import errno
-import gzip
 import io
 import random
 import tarfile
 import zipfile
 
-import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from leafindex import LeafIndexError
 from leafindex.blobs.files import File
-from leafindex.sources import members
+from leafindex.sources import limits
 from leafindex.sources.collection import Collection
-from tests.sources.helpers import labels, meta_xml, read, tsv, write, write_tar, write_zip
+from tests.sources.helpers import labels, read, write, write_tar, write_zip
 
 NOISE = random.Random(0).randbytes(3000)
 FILES = {"oak/a.jpg": NOISE, "oak/a.json": '{"date": "2024-01-02"}', "elm/b.jpg": NOISE[::-1]}
@@ -49,24 +47,9 @@ def test_a_link_is_not_followed(tmp_path):
     )
 
 
-@pytest.mark.parametrize("kind", [tarfile.REGTYPE, tarfile.XHDTYPE, tarfile.GNUTYPE_LONGNAME])
-def test_a_tar_bomb_is_refused_from_its_header(tmp_path, kind):
-    entry = tarfile.TarInfo("a.jpg")
-    entry.type, entry.size = kind, 900 << 20
-    write(tmp_path, {"a.tar.gz": gzip.compress(entry.tobuf() + bytes(4096))})
-    assert "more than 200 times its size" in read(tmp_path / "a.tar.gz")[1][0]
-
-
-def test_a_zip_bomb_is_refused_from_its_directory(tmp_path):
-    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
-        archive.writestr("a.jpg", "x")
-        archive.infolist()[0].file_size = 900 << 20
-    assert "more than 200 times its size" in read(tmp_path)[1][0]
-
-
 @pytest.mark.parametrize("name", WRITERS)
 def test_too_many_members(tmp_path, name, monkeypatch):
-    monkeypatch.setattr(members, "MAX_MEMBERS", 2)
+    monkeypatch.setattr(limits, "MAX_MEMBERS", 2)
     WRITERS[name](tmp_path / name, FILES)
     assert "limit of 2 files" in read(tmp_path)[1][-1]
 
@@ -143,52 +126,6 @@ def test_a_digest_follows_the_file_and_every_option(tmp_path):
     digests.add(digest(metadata=tmp_path / "t.csv"))
     write_tar(path, FILES | {"c.jpg": NOISE * 9})
     assert len(digests | {digest()}) == len(options) + 3
-
-
-def write_workbook(path, files):
-    book = openpyxl.Workbook()
-    book.active.append(["file", "label"])
-    book.active.append(["a.jpg", "oak"])
-    book.save(path)
-    return path
-
-
-TERMS = ("id", "species", "associatedMedia")
-TEXTS = {
-    "a.csv": 'Title\nfile,label,date,lat\n"a.jpg",oak,25/03/2024,"1,5"\nb.jpg,elm,01/02/2024,3 N\n',
-    "a.jsonl": '{"file": "a.jpg", "label": "oak", "n": [1]}\n{"file": "b.jpg", "date": 1.5}\n',
-    "a.json": '{"label": "oak", "date": "2024-01-02", "lat": 4.5}',
-    "a.xml": "<Image><Date>01/02/10</Date><Taxon><Genus>Acer</Genus></Taxon></Image>",
-    "meta.xml": meta_xml(TERMS, ()),
-}
-
-
-@pytest.mark.parametrize("name", [*SHARDS, *TEXTS, "a.xlsx"])
-def test_mutated_files_give_items_or_a_named_error(tmp_path, name):
-    write(
-        tmp_path,
-        {
-            "a.jpg": "x",
-            "occurrence.txt": tsv(TERMS, (1, "oak", "no url")),
-            name: TEXTS.get(name, ""),
-        },
-    )
-    path, chance, outcomes = tmp_path / name, random.Random(name), set()
-    clean = (path if name in TEXTS else SHARDS.get(name, write_workbook)(path, FILES)).read_bytes()
-    source = tmp_path if name.endswith((".json", ".xml")) else path
-    for _ in range(150):
-        data = bytearray(clean)
-        for _ in range(chance.randint(1, 3)):
-            at = chance.choice([1, -1]) * chance.randrange(min(len(data), 700))
-            data[at : at + chance.choice([0, 1, 1, 4])] = chance.choice(
-                [chance.randbytes(1), b'"', b"\n", b"9", b"-", b",", b"\0"]
-            )
-        path.write_bytes(data)
-        try:
-            outcomes.add(str(read(source)))
-        except LeafIndexError as error:
-            outcomes.add(str(error))
-    assert len(outcomes) > 1
 
 
 def test_a_table_that_stops_a_shard_is_reported_under_the_shards_name(tmp_path):

@@ -128,3 +128,8 @@ def test_braces_are_a_range_only_if_nothing_has_that_name(tmp_path):
         labels(tmp_path / "{1..9}")
     with pytest.raises(UsageError, match="up to 1,000,000"):
         labels(tmp_path / "{1..1000001}")
+
+
+def test_a_name_too_long_to_have_a_sidecar_is_still_an_image(tmp_path):
+    name = "a" * 251 + ".jpg"
+    assert labels(write(tmp_path, {f"oak/{name}": "x"})) == {name: "oak"}

@@ -7,7 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from leafindex import BadInputError
+from leafindex.blobs.files import File
 from leafindex.sources.cells import date_readings, degrees
+from leafindex.sources.collection import Collection
 from tests.sources.helpers import labels, read, write, write_zip
 
 CLEAN = """file,label,latitude,date,site
@@ -127,6 +129,7 @@ def test_a_workbook_is_read_as_it_is_shown(images, tmp_path):
         ),
         (CLEAN.replace(".jpg", "1.jpg"), "no row matches any image", None),
         ("\n\n", "empty", None),
+        (",,,\n,,,\n", "empty", None),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_its_cause(images, text, cause, options):
@@ -208,3 +211,37 @@ def test_coordinates():
         "43.51",
         "-3.5",
     ]
+
+
+def test_a_cell_as_long_as_an_exported_vector_is_read(images):
+    vector = json.dumps([0.00012345] * 12_288)
+    details, _ = joined(images, f'id,source,label,vector:sdepr\n1,a.jpg,oak,"{vector}"')
+    assert details["a.jpg"].label == "oak"
+
+
+def test_a_header_that_no_separator_can_read_is_not_called_empty(images):
+    with pytest.raises(BadInputError, match="line 1: a stray quotation mark"):
+        joined(images, '"file,label\na.jpg,oak')
+
+
+def test_archives_are_not_listed_once_all_are_finished(tmp_path, monkeypatch):
+    write(tmp_path, {"t.csv": "file,label\na.jpg,oak"})
+    write_zip(tmp_path / "x.zip", {"a.jpg": "x"})
+    collection = Collection.of([tmp_path], metadata=tmp_path / "t.csv")
+    finished = {part.digest for part in collection.parts()}
+    with monkeypatch.context() as patch:
+        patch.setattr(File, "open", lambda file: pytest.fail(f"{file.uri} was opened"))
+        assert {part.digest for part in collection.parts(finished)} == finished
+    write_zip(tmp_path / "y.zip", {"a.jpg": "y"})
+    with pytest.raises(BadInputError, match=r"could be .*x\.zip.* or .*y\.zip"):
+        list(collection.parts(finished))
+
+
+@pytest.mark.parametrize("path", ["a/" * 2500, "x" * 300, "\0", "\ud800"], ids=range(4))
+def test_a_path_that_no_file_can_have_matches_nothing(images, path):
+    table = images.parent / "t.jsonl"
+    table.write_text("\n".join(json.dumps({"file": f"{images}/{one}"}) for one in ("a.jpg", path)))
+    details, (rejection,) = read(table)
+    assert list(details) == ["a.jpg"]
+    assert "no such file (line 2" in rejection
+    assert list(read(images, metadata=table)[0]) == ["a.jpg", "b.jpg"]
