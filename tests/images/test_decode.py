@@ -1,7 +1,4 @@
 import io
-import random
-import struct
-import zlib
 
 import cv2
 import numpy as np
@@ -82,6 +79,7 @@ FORMS = {
     "12-bit big-endian tiff": lambda pixels: tiff(deep(pixels, 12), byteorder=">"),
     "12-bit deflated tiff": lambda pixels: tiff(deep(pixels, 12), compression="zlib"),
     "lzw tiff": lambda pixels: encoded(pixels, "TIFF", compression="tiff_lzw"),
+    "tiled tiff": lambda pixels: tiff(pixels, tile=(512, 512), compression="zlib"),
     "grey tiff": lambda pixels: tiff(grey(pixels)),
     "grey 16-bit tiff": lambda pixels: tiff(deep(grey(pixels), 16)),
     "grey 12-bit tiff": lambda pixels: tiff(deep(grey(pixels), 12), byteorder=">"),
@@ -152,41 +150,18 @@ def test_a_truncated_file_is_rejected_by_name(form):
         decode(data[: len(data) // 2], "half.img")
 
 
-def png_claiming(width, height):
-    data = encoded(LEAF, "PNG")
-    header = b"IHDR" + struct.pack(">II", width, height) + data[24:29]
-    return data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
-
-
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
         (b"", "empty"),
-        (png_claiming(13_300, 13_300), "limit of 175 megapixels"),
-        (png_claiming(60_000, 60_000), "limit of 175 megapixels"),
-        (png_claiming(8, 400), "too small"),
+        (encoded(LEAF[:, :8], "PNG"), "too small"),
         (encoded(LEAF, "GIF"), "known format"),
     ],
-    ids=["empty", "just too large", "far too large", "sliver", "gif"],
+    ids=["empty", "sliver", "gif"],
 )
 def test_limits_are_checked_from_the_header(data, cause):
     with pytest.raises(leafindex.BadInputError, match=cause):
         decode(data, "leaf")
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning:PIL.TiffImagePlugin")
-@pytest.mark.parametrize("form", ["icc jpeg", "alpha png", "12-bit tiff", "webp", "bmp"])
-def test_a_damaged_header_gives_pixels_or_a_rejection(form):
-    clean, chance, rejected = FORMS[form](LEAF[::6, ::6].copy()), random.Random(0), 0
-    for _ in range(60):
-        data = bytearray(clean)
-        for _ in range(3):
-            data[chance.randrange(200)] = chance.randrange(256)
-        try:
-            assert decode(bytes(data), "leaf").shape[2] == 3
-        except leafindex.BadInputError:
-            rejected += 1
-    assert rejected
 
 
 def test_every_form_of_a_real_leaf_finds_its_original_first(tmp_path):

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from leafindex.records import Record
-from leafindex.server.settings import MAX_BODY_BYTES, MAX_IMAGE_BYTES
+from leafindex.server.settings import MAX_IMAGE_BYTES
 from tests.helpers import encoded, leaf_bytes
+from tests.reliability.oversized import image_claiming
 from tests.server.serving import body
 
 BAD_FILES = {
@@ -20,6 +21,7 @@ BAD_FILES = {
     "tiny": (lambda: encoded(Image.new("RGB", (4, 4))), 422, "too small"),
     "bytes": (lambda: bytes(MAX_IMAGE_BYTES + 1), 413, "limit of 32 MiB"),
     "pixels": (lambda: encoded(Image.new("1", (9000, 8000)), "PNG"), 413, "64 megapixels"),
+    "webp pixels": (lambda: image_claiming("WEBP", 8001, 8001), 413, "64 megapixels"),
 }
 
 
@@ -44,16 +46,6 @@ def test_a_request_that_declares_too_much_is_refused_before_its_body(unchanging)
         reply = connection.makefile().read()
     assert reply.startswith("HTTP/1.1 413")
     assert "limit of 64 MiB" in reply
-
-
-def test_a_request_of_no_declared_length_is_cut_off_at_the_limit(unchanging):
-    def chunks():
-        yield b'--b\r\nContent-Disposition: form-data; name="image"; filename="a"\r\n\r\n'
-        yield from (bytes(1 << 20) for _ in range((MAX_BODY_BYTES >> 20) + 1))
-
-    headers = {"Content-Type": "multipart/form-data; boundary=b"}
-    response = unchanging.post("/v1/identify", content=chunks(), headers=headers)
-    assert "limit of 64 MiB" in body(response, 413)["detail"]
 
 
 @pytest.mark.parametrize(
