@@ -112,7 +112,7 @@ def load_profile(name: str | Path) -> Profile:
         raise UsageError(f"{name} is neither a file nor a built-in profile ({known})")
     try:
         settings = tomllib.loads(source.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{name}: not valid TOML: {error}") from None
     return parse_profile({"name": Path(name).stem, **settings}, str(name))
 

@@ -132,7 +132,8 @@ class Index:
 
         With `update`, what the sources now say of known images replaces what was stored.
         """
-        parts = self.collection(*sources, **options).parts()
+        finished = () if update else self.engine.store.refresh().state.finished
+        parts = self.collection(*sources, **options).parts(finished)
         return self.engine.ingest(parts, update=update, progress=progress)
 
     def collection(

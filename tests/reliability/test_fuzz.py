@@ -284,7 +284,6 @@ def test_own_vectors(fuzz, tmp_path, part):
         fuzz(write_zip(path, parts).read_bytes(), from_file(path, parse))
 
 
-@pytest.mark.xfail(raises=(RecursionError, ValueError), reason="tomllib raises these too")
 @pytest.mark.parametrize("name", ["standard", "sdepr-paper", "inria-run1"])
 def test_profiles(fuzz, tmp_path, name):
     clean = (ROOT / "leafindex" / "describe" / "profiles" / f"{name}.toml").read_bytes()
