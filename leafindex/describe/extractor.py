@@ -15,7 +15,7 @@ from leafindex.describe.profile import Profile
 from leafindex.errors import LeafIndexError
 from leafindex.images.picture import Picture
 
-PREPROCESSING = "1"
+PREPROCESSING = "2"
 """Raise it when decoding, the outline or a channel changes so that old descriptors no longer compare."""
 
 

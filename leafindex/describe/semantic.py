@@ -7,23 +7,25 @@ from pydantic import Field
 
 from leafindex.describe.channel import Channel, Descriptors, Space
 from leafindex.describe.networks.spec import NetworkSpec
-from leafindex.images.decode import Pixels
-from leafindex.images.geometry import resize
+from leafindex.images.tiles import FINEST_GRID, TILE_SIDE, leaf_tiles, middle_tiles
 
 if TYPE_CHECKING:
     from leafindex.describe.extractor import Tools
     from leafindex.images.picture import Picture
 
 _FEATURES = {"small": 384, "base": 768, "large": 1024}
-_MARGIN = 1.03
 
 
 class Semantic(Channel):
     name: ClassVar[str] = "semantic"
 
     size: Literal["small", "base", "large"] = "small"
-    side: int = Field(224, ge=28, le=518, multiple_of=14)
-    """Of the square that the network sees, in pixels."""
+    tiles: int = Field(256, ge=4, le=FINEST_GRID**2)
+    """How many 14-pixel tiles the network sees of a leaf. Its cost grows with them."""
+    backdrop: float = Field(0, ge=0, lt=1)
+    """The share of those that goes on the white around the leaf, which shows off its shape."""
+    side: int = Field(224, ge=28, le=FINEST_GRID * TILE_SIDE, multiple_of=TILE_SIDE)
+    """With no outline it sees the picture's middle square instead, at this many pixels."""
 
     def spaces(self) -> list[Space]:
         features = _FEATURES[self.size]
@@ -31,22 +33,12 @@ class Semantic(Channel):
 
     def networks(self) -> list[NetworkSpec]:
         model = f"vit_{self.size}_patch14_dinov2.lvd142m"
-        return [NetworkSpec(model=model, height=self.side, width=self.side)]
+        return [NetworkSpec(model=model, height=TILE_SIDE, width=TILE_SIDE)]
 
     def describe(self, picture: "Picture", tools: "Tools") -> Descriptors:
-        network = tools.runtime.network(self.networks()[0])
-        token = network.embed(resize(square_view(picture), self.side, self.side)[None])[0]
+        if picture.leaf:
+            tiles = leaf_tiles(picture.leaf, self.tiles, self.backdrop)
+        else:
+            tiles = middle_tiles(picture.pixels, self.side // TILE_SIDE)
+        token = tools.runtime.network(self.networks()[0]).embed(tiles)
         return {self.spaces()[0].key: token / np.linalg.norm(token)}
-
-
-def square_view(picture: "Picture") -> Pixels:
-    """The whole leaf on white or, with no outline, the middle of the picture."""
-    pixels = picture.leaf.pixels if picture.leaf else picture.pixels
-    height, width = pixels.shape[:2]
-    if picture.leaf is None:
-        side = min(height, width)
-        return pixels[(height - side) // 2 :, (width - side) // 2 :][:side, :side]
-    side = int(max(height, width) * _MARGIN)
-    square = np.full((side, side, 3), 255, np.uint8)
-    square[(side - height) // 2 :, (side - width) // 2 :][:height, :width] = pixels
-    return square

@@ -14,7 +14,7 @@ def test_callers_that_wait_share_one_call_and_get_their_own_rows():
     def run(rows):
         sizes.append(len(rows))
         release.wait()
-        return 10 * rows
+        return [10 * row for row in rows]
 
     coalesced = Coalesced(run)
     with ThreadPoolExecutor(4) as pool:
@@ -24,7 +24,7 @@ def test_callers_that_wait_share_one_call_and_get_their_own_rows():
         eventually(lambda: len(coalesced._waiting) == 3)
         release.set()
     assert [call.result().tolist() for call in calls] == [[0], [10], [20, 20], [30, 30, 30]]
-    assert sizes == [1, 6]
+    assert sizes == [1, 3]
 
 
 def test_a_failure_reaches_the_caller():

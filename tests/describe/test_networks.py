@@ -15,7 +15,9 @@ from leafindex.describe.networks.weights import weights_file
 from leafindex.describe.profile import load_profile
 from leafindex.describe.sdepr import Sdepr
 from leafindex.images.decode import decode
+from leafindex.images.geometry import resize
 from leafindex.images.picture import Picture
+from leafindex.images.tiles import Tiles, leaf_tiles, middle_tiles
 from tests.helpers import LABELS, leaf_bytes, real_leaves, run_cli
 
 NETWORKED = [channel for channel in load_profile("standard").channels if channel.networks()]
@@ -56,9 +58,38 @@ def test_int8_descriptors_rank_as_float_ones_do(channel, pictures, runtimes):
 
 
 def test_a_descriptor_depends_on_neither_its_batch_nor_the_threads(runtimes):
-    images = np.random.default_rng(0).integers(0, 256, (3, 224, 224, 3), np.uint8)
-    alone = Runtime("cpu", threads=1).network(SMALL).embed(images[1:2])
-    np.testing.assert_array_equal(runtimes[0].network(SMALL).embed(images)[1], alone[0])
+    images = [leaf_tiles(Picture(draw_leaf(label, 0)).leaf, 64) for label in LABELS[:3]]
+    alone = Runtime("cpu", threads=1).network(SMALL).embed(images[1])
+    np.testing.assert_array_equal(runtimes[0].network(SMALL).embed(images[1]), alone)
+    in_torch = runtimes[1].network(SMALL)
+    np.testing.assert_allclose(in_torch._embed(images)[1], in_torch.embed(images[1]), atol=1e-3)
+
+
+def test_on_a_whole_grid_of_tiles_the_token_is_timms(runtimes):
+    import timm
+    import torch
+
+    pixels = resize(draw_leaf("Drawn oak", 0), 518, 518)
+    source = {"file": str(weights_file(SMALL.model))}
+    model = timm.create_model(SMALL.model, pretrained=True, pretrained_cfg_overlay=source).eval()
+    normal = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    with torch.no_grad():
+        expected = model(torch.tensor(normal).float().permute(2, 0, 1)[None])[0].numpy()
+    shuffled = np.random.default_rng(0).permutation(37 * 37)
+    tiles = Tiles(*(array[shuffled] for array in middle_tiles(pixels, 37)))
+    np.testing.assert_allclose(runtimes[1].network(SMALL).embed(tiles), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("label", LABELS)
+def test_tiles_hold_the_whole_leaf_at_a_finer_grid_than_a_square_of_as_many(label):
+    leaf = Picture(draw_leaf(label, 0)).leaf
+    tiles = leaf_tiles(leaf, 256)
+    grid = round(1 / np.diff(np.unique(tiles.places)).min())
+    assert len(np.unique(tiles.places, axis=0)) == 256
+    assert grid > 16
+    scale = 14 * grid / int(1.03 * max(leaf.pixels.shape))
+    ink, kept = (255 - leaf.pixels).sum() * scale**2, (255 - tiles.pixels).sum()
+    assert kept == pytest.approx(ink, rel=0.005)
 
 
 def test_patches_cut_by_torch_are_those_cut_by_opencv():
@@ -116,3 +147,15 @@ def test_without_weights_the_error_says_how_to_get_them(tmp_path, leaves):
     done = run_cli("ingest", leaves, "--index", tmp_path / "index", env=offline, status=1)
     assert "hf download timm/" in done.stderr
     assert not (tmp_path / "index").exists()
+
+
+def test_a_damaged_export_stops_an_ingest_and_is_not_blamed_on_the_images(
+    tmp_path, leaves, monkeypatch
+):
+    (broken := tmp_path / "broken.onnx").write_bytes(b"half a model")
+    monkeypatch.setattr("leafindex.describe.networks.onnx_network.exported_file", lambda _: broken)
+    with (
+        leafindex.open(tmp_path / "index", create=True, profile="fast", device="cpu") as index,
+        pytest.raises(leafindex.ModelError, match=r"broken.onnx cannot be run.*delete it"),
+    ):
+        index.ingest(leaves)

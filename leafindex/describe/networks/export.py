@@ -12,21 +12,29 @@ import onnx
 import torch
 from onnxruntime import quantization
 
+from leafindex.blobs.folder import write_synced
 from leafindex.describe.networks.modules import build
 from leafindex.describe.networks.spec import NetworkSpec
+from leafindex.images.tiles import middle_tiles
 
 _OUTLIER_RATIO = 150  # peak to root mean square; ordinary layers stay under 80
 
 
 def export(spec: NetworkSpec, target: Path, *, reduce_range: bool) -> None:
     module = build(spec)
-    shape = (2, 2, spec.height, spec.width, 3) if spec.is_vgg else (1, spec.height, spec.width, 3)
-    example = torch.from_numpy(np.random.default_rng(0).integers(0, 256, shape, np.uint8))
+    random = np.random.default_rng(0)
+    if spec.is_vgg:
+        inputs = {"pixels": random.integers(0, 256, (2, 2, spec.height, spec.width, 3), np.uint8)}
+    else:
+        tiles = middle_tiles(random.integers(0, 256, (224, 224, 3), np.uint8), 16)
+        inputs = {name: array[None] for name, array in tiles._asdict().items()}
+    example = tuple(map(torch.from_numpy, inputs.values()))
     program = torch.onnx.export(
         module,
-        (example,),
-        input_names=["pixels"],
-        dynamic_shapes=({0: torch.export.Dim.DYNAMIC},) if spec.is_vgg else None,
+        example,
+        input_names=list(inputs),
+        dynamic_shapes=[{0 if spec.is_vgg else 1: torch.export.Dim.DYNAMIC} for _ in example],
+        opset_version=None if spec.is_vgg else 23,  # the first with Attention as one operator
         verbose=False,
     )
     assert program is not None
@@ -40,7 +48,7 @@ def export(spec: NetworkSpec, target: Path, *, reduce_range: bool) -> None:
             quantization.quantize_static(
                 floats,
                 integers,
-                _OneBatch(example),
+                _OneBatch(inputs),
                 op_types_to_quantize=["Conv", "Relu", "MaxPool"],
                 activation_type=quantization.QuantType.QUInt8,
                 extra_options={"TensorQuantOverrides": _shipped_ranges(graph)},
@@ -51,17 +59,18 @@ def export(spec: NetworkSpec, target: Path, *, reduce_range: bool) -> None:
                 floats,
                 integers,
                 op_types_to_quantize=["MatMul"],
-                nodes_to_exclude=_layers_with_outliers(module, example, graph),
+                nodes_to_exclude=_float_layers(module, example, graph),
                 **options,
             )
+        write_synced(integers, integers.read_bytes())  # or a power cut could publish half of it
         integers.replace(target)
 
 
 class _OneBatch(quantization.CalibrationDataReader):  # type: ignore[misc]
     """The quantiser insists on data, although every range it finds is overridden."""
 
-    def __init__(self, example: torch.Tensor) -> None:
-        self._batches = iter([{"pixels": example.numpy()}])
+    def __init__(self, inputs: dict[str, Any]) -> None:
+        self._batches = iter([inputs])
 
     def get_next(self) -> dict[str, Any] | None:
         return next(self._batches, None)
@@ -81,10 +90,10 @@ def _shipped_ranges(graph: onnx.GraphProto) -> dict[str, list[dict[str, np.float
     }
 
 
-def _layers_with_outliers(
-    module: torch.nn.Module, example: torch.Tensor, graph: onnx.GraphProto
+def _float_layers(
+    module: torch.nn.Module, example: tuple[torch.Tensor, ...], graph: onnx.GraphProto
 ) -> list[str]:
-    """Linear layers fed a few huge activations, beside which eight bits would round the rest to 0."""
+    """The first layer, and those fed a few huge activations that would round the rest to 0."""
     ratios: list[float] = []
     for layer in module.modules():
         if isinstance(layer, torch.nn.Linear):
@@ -93,12 +102,15 @@ def _layers_with_outliers(
                     float(fed[0].abs().max() / fed[0].square().mean() ** 0.5)
                 )
             )
-    module(example)
+    module(*example)
     weights = {initializer.name for initializer in graph.initializer}
     linear = [
         node.name for node in graph.node if node.op_type == "MatMul" and node.input[1] in weights
     ]
-    return [name for name, ratio in zip(linear, ratios, strict=True) if ratio > _OUTLIER_RATIO]
+    return [
+        linear[0],
+        *(name for name, ratio in zip(linear, ratios, strict=True) if ratio > _OUTLIER_RATIO),
+    ]
 
 
 if __name__ == "__main__":

@@ -6,7 +6,10 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -17,11 +20,12 @@ from leafindex.describe.networks.spec import NetworkSpec
 from leafindex.describe.networks.weights import cache_folder, fingerprint
 from leafindex.errors import ModelError
 from leafindex.images.patches import PatchPlan
+from leafindex.images.tiles import Tiles
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at import
 import onnxruntime
 
-_EXPORT_REVISION = 1  # raise it when modules.py, export.py or the shipped ranges change
+_EXPORT_REVISION = 2  # raise it when modules.py, export.py or the shipped ranges change
 _PIXELS_PER_CALL = 48 * 64 * 32  # keeps VGG's activations in the processor's cache
 
 _log = logging.getLogger(__name__)
@@ -33,21 +37,36 @@ class OnnxNetwork:
         options.intra_op_num_threads = threads
         # Idle pools that keep spinning would take the cores from whichever network runs next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = onnxruntime.InferenceSession(
-            exported_file(spec), options, providers=["CPUExecutionProvider"]
-        )
+        self._file = exported_file(spec)
+        with self._as_model_errors():
+            self._session = onnxruntime.InferenceSession(
+                self._file, options, providers=["CPUExecutionProvider"]
+            )
 
-    def embed(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
+    def embed(self, tiles: Tiles) -> NDArray[np.float32]:
         # One image a call: dynamic quantisation takes its scale from the whole batch.
-        return self._run(images, 1)
+        inputs = {name: array[None] for name, array in tiles._asdict().items()}
+        return np.asarray(self._run(inputs)[0])
 
     def compare_pairs(self, plan: PatchPlan) -> NDArray[np.float32]:
         pairs = plan.cut().reshape(-1, 2, plan.height, plan.width, 3)
-        return self._run(pairs, max(1, _PIXELS_PER_CALL // (2 * plan.height * plan.width)))
+        step = max(1, _PIXELS_PER_CALL // (2 * plan.height * plan.width))
+        batches = (pairs[start : start + step] for start in range(0, len(pairs), step))
+        return np.concatenate([self._run({"pixels": batch}) for batch in batches])
 
-    def _run(self, inputs: NDArray[np.uint8], step: int) -> NDArray[np.float32]:
-        batches = (inputs[start : start + step] for start in range(0, len(inputs), step))
-        return np.concatenate([self._session.run(None, {"pixels": batch})[0] for batch in batches])
+    def _run(self, inputs: dict[str, NDArray[Any]]) -> NDArray[np.float32]:
+        with self._as_model_errors():
+            return np.asarray(self._session.run(None, inputs)[0])
+
+    @contextmanager
+    def _as_model_errors(self) -> Iterator[None]:
+        """ONNX Runtime's errors share no base class, and must not pass for the image's fault."""
+        try:
+            yield
+        except Exception as error:
+            raise ModelError(
+                f"{self._file} cannot be run ({error}): delete it to have it made again"
+            ) from error
 
 
 def exported_file(spec: NetworkSpec) -> Path:

@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from leafindex.describe.networks.spec import NetworkSpec
 from leafindex.errors import UsageError
 from leafindex.images.patches import PatchPlan
+from leafindex.images.tiles import Tiles
 
 _DEVICES = ("auto", "cpu", "cpu-float", "cuda")
 
 
 class Network(Protocol):
-    def embed(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """(images, height, width, 3) to (images, features). No row depends on another."""
+    def embed(self, tiles: Tiles) -> NDArray[np.float32]:
+        """One image's class token (features,)."""
 
     def compare_pairs(self, plan: PatchPlan) -> NDArray[np.float32]:
         """Consecutive patches of the plan, as pairs, to (pairs, 2, channels)."""

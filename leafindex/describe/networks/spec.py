@@ -16,6 +16,7 @@ class NetworkSpec(BaseModel):
     """A timm name: VGG-16 for patch pairs, or any DINOv2 vision transformer."""
     height: int
     width: int
+    """Of one patch or tile, in pixels."""
     layers: tuple[VggLayer, ...] = ()
 
     @property

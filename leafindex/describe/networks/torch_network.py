@@ -10,6 +10,7 @@ from leafindex.describe.networks.modules import build
 from leafindex.describe.networks.spec import NetworkSpec
 from leafindex.errors import ModelError
 from leafindex.images.patches import PatchPlan
+from leafindex.images.tiles import Tiles
 
 _PIXELS_PER_CALL = {"cuda": 256 * 256 * 128, "cpu": 8 * 256 * 128}
 
@@ -19,15 +20,20 @@ class TorchNetwork:
         if device == "cuda" and not torch.cuda.is_available():
             raise ModelError("the device is set to cuda, but torch finds no GPU")
         self._device = device
-        self._coalesced = Coalesced(self._embed)
+        self._coalesced: dict[int, Coalesced[Tiles, NDArray[np.float32]]] = {}
         self._module = build(spec).to(device, torch.half if device == "cuda" else torch.float)
 
-    def embed(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
-        return self._coalesced(images)
+    def embed(self, tiles: Tiles) -> NDArray[np.float32]:
+        # Only images of as many tiles can share a batch.
+        return self._coalesced.setdefault(len(tiles.places), Coalesced(self._embed))(tiles)
 
     @torch.inference_mode()
-    def _embed(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
-        return np.asarray(self._module(torch.tensor(images, device=self._device)).cpu().numpy())
+    def _embed(self, images: list[Tiles]) -> NDArray[np.float32]:
+        inputs = (
+            torch.tensor(np.stack(arrays), device=self._device)
+            for arrays in zip(*images, strict=True)
+        )
+        return np.asarray(self._module(*inputs).cpu().numpy())
 
     @torch.inference_mode()
     def compare_pairs(self, plan: PatchPlan) -> NDArray[np.float32]:
