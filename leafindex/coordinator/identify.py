@@ -83,11 +83,7 @@ def hear(
         judge = snapshot.fit.judge(evidence, snapshot.profile)
         ballot = snapshot.ballot(evidence.ordinals)
         hearing = Hearing(evidence, judge, judge.verdict(evidence, ballot, snapshot.profile))
-        if (
-            judge.stop_at
-            and hearing.verdict.familiar
-            and hearing.verdict.probabilities[0] >= judge.stop_at
-        ):
+        if judge.stop_at and hearing.verdict.probabilities[0] >= judge.stop_at:
             break
     return hearing
 

@@ -21,7 +21,7 @@ _LEAST_TRIALS = 12
 _TRIALS_OF_ITS_OWN = 50  # fewer, and a set of spaces borrows the trials that had more of them
 _PULL_TO_DEFAULT = 0.02  # per squared unit of weight, against the log likelihood of all trials
 _MOST_SIZE_HANDICAP = 1.0  # at 1, a label's vote is a mean over its images rather than a sum
-_LEAST_STOP = 0.9  # errors come plant by plant, so trials show fewer of them than new plants will
+_LEAST_STOP = 0.85  # errors come plant by plant, so trials show fewer of them than new plants will
 _ERRORS_A_STOP_MAY_ADD = 0.002
 
 
@@ -142,7 +142,7 @@ class Bench:
                     t for t in waiting if _keys(t.evidence) & asked == keys != _keys(t.evidence)
                 ]
                 verdicts = [self._verdict(judges[keys], _narrowed(trial, keys)) for trial in trials]
-                sureness = np.array([one.probabilities[0] * one.familiar for one in verdicts])
+                sureness = np.array([one.probabilities[0] for one in verdicts])
                 added = [
                     full[id(t)] - self._is_right(one, t)
                     for t, one in zip(trials, verdicts, strict=True)
