@@ -1,5 +1,7 @@
 """The `leafindex` command. Commands import what they need when they run, to keep `--help` quick."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -23,6 +25,9 @@ app.add_typer(evaluate.app, name="evaluate")
 
 
 def main() -> None:
+    # Imports make a million objects that stay, and sweeping them is a tenth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("leafindex")
     log.setLevel(logging.INFO)
     log.handlers = [NoteHandler()]

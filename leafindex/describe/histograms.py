@@ -1,11 +1,10 @@
 """Hough, edge-orientation and Fourier histograms of square grey patches (Ferecatu 2005)."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from leafindex.kernels import kernel
 
@@ -56,6 +55,8 @@ def hough_and_orientation(
 
 def fourier_histograms(patches: NDArray[np.float32]) -> NDArray[np.float32]:
     """fourier_8_32 (n, 256): spectral amplitude in 8 rings by 32 wedges of the half plane."""
+    import scipy.fft  # a query that stops early never waits for it
+
     window, polar = _fourier_tables(patches.shape[1])
     centred = patches - patches.mean(axis=(1, 2), keepdims=True)
     amplitude = np.abs(scipy.fft.rfft2(centred * window))
@@ -65,8 +66,10 @@ def fourier_histograms(patches: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 @cache
-def _fourier_tables(side: int) -> tuple[NDArray[np.float32], csr_array]:
+def _fourier_tables(side: int) -> tuple[NDArray[np.float32], Any]:
     """A window, and the matrix that shares each frequency among the polar bins around it."""
+    from scipy.sparse import csr_array
+
     rows, columns = np.meshgrid(np.fft.fftfreq(side), np.fft.rfftfreq(side), indexing="ij")
     frequency = (columns + 1j * rows).reshape(-1, 1)
     angles = np.pi * (np.arange(WEDGES) + 0.5) / WEDGES - np.pi / 2
