@@ -36,15 +36,15 @@ def serve(
     ray: RayAddress = None,
     deadline: Annotated[
         float,
-        typer.Option(min=0.01, help="Seconds that a step of a query waits for a shard or Redis."),
-    ] = 2.0,
+        typer.Option(min=0.01, help="Seconds to wait for a silent shard, Redis or store."),
+    ] = Settings.deadline,
     index: IndexUri = DEFAULT_INDEX,
 ) -> None:
     """Serve the HTTP API and the web page."""
     from leafindex.server.running import Server
 
     origins = tuple(origin.rstrip("/") for origin in allow_origin or ())
-    settings = Settings(host, port, keys, queue, rate, tuple(share_field or ()), origins)
+    settings = Settings(host, port, keys, queue, rate, tuple(share_field or ()), origins, deadline)
     with leafindex.open(index, shards=shards, redis=redis, ray=ray, deadline=deadline) as opened:
         Server(opened, settings).run()
 

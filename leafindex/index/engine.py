@@ -21,6 +21,7 @@ from leafindex.ingest.bulk import Harvester, ingest_parts, inputs_of
 from leafindex.ingest.describing import Describer, Harvest
 from leafindex.ingest.generation import load_extractor
 from leafindex.ingest.report import IngestReport, Progress
+from leafindex.persistent import Persistent
 from leafindex.records import Kind, printable
 from leafindex.sources.part import Part
 from leafindex.store.catalogue import Catalogue
@@ -150,16 +151,13 @@ class Engine:
             _log.warning("The old fit stays, because a new one could not be made: %s", error)
 
     def _poll(self) -> None:
-        last_error = ""
+        def follow() -> None:
+            self.store.refresh()
+            self._follower.catch_up()
+
+        attempt = Persistent(follow, "Answering from an older commit")
         while not self._closing.wait(_POLL_SECONDS):
-            try:
-                self.store.refresh()
-                self._follower.catch_up()
-                last_error = ""
-            except Exception as error:  # whatever it is, the next attempt may succeed
-                if str(error) != last_error:
-                    _log.warning("Answering from an older commit: %s", error)
-                last_error = str(error)
+            attempt()
 
 
 def yield_to_queries() -> None:

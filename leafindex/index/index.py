@@ -147,16 +147,11 @@ class Index:
         """Add one image, durably, keeping its original. `fields` are a record's, or your own."""
         name, data = named_bytes(image)
         source = printable(absolute(image)) if isinstance(image, str | os.PathLike) else "upload"
-        return self.insert(Record.new(image_id(data), parse_details(fields, name), source), data)[0]
-
-    def insert(self, record: Record, data: bytes, *, serial: bool = False) -> tuple[Record, bool]:
-        """`add` for a ready-made record. Returns it as stored, and whether the image was new."""
+        record = Record.new(image_id(data), parse_details(fields, name), source)
         record = record.under_names(self.aliases())
-        result = add_one(
-            self.engine.store, lambda one: self.engine.extractor(one, serial=serial), record, data
-        )
+        stored, _ = add_one(self.engine.store, self.engine.extractor, record, data)
         self.engine.wrote()
-        return result
+        return stored
 
     def get(self, id: str) -> Record:
         """By id or external id, as wherever an id is asked for."""

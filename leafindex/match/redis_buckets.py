@@ -31,6 +31,7 @@ from leafindex.match.buckets import (
 from leafindex.match.loaders import LocalBuckets, read_features
 from leafindex.match.redis_partition import FULL, POSTING_BYTES, Buckets, Mark, Partition
 from leafindex.match.runs import Run
+from leafindex.persistent import Persistent
 from leafindex.store.log import Log
 from leafindex.store.state import Segment, State
 
@@ -38,6 +39,7 @@ _CHECK_SECONDS = 1.0
 _HANDOVER_SECONDS = 5.0  # for other servers to move to a new table before the old one goes
 _IMAGES_PER_STEP = 16  # Redis answers no query while a step runs
 _KEYS_PER_STEP = 1 << 14
+_MOST_QUERIES = 256  # threads start only when needed, and a query must not queue behind a hung one
 
 _log = logging.getLogger(__name__)
 
@@ -73,7 +75,7 @@ class RedisBuckets:
         self._blobs, self._cache = blobs, cache
         self._readers = [Partition(url, timeout) for url in urls]
         self._writers = [Partition(url, max(timeout, 10)) for url in urls]
-        self._pool = ThreadPoolExecutor(4 * len(urls), "redis")
+        self._pool = ThreadPoolExecutor(_MOST_QUERIES * len(urls), "redis")
         self._registry = f"leafindex:{_digest(blobs.uri)}:tables"
         self._serving: dict[tuple[str, int], tuple[str, int]] = {}
         """By layout: the newest whole table, and its lowest watermark."""
@@ -169,30 +171,21 @@ class RedisBuckets:
             partition.close()
 
     def _keep(self) -> None:
-        last_error = ""
+        attempt = Persistent(self.sync, "Redis is behind the index")
         while not self._closing.is_set():
             self._wake.clear()
-            try:
-                self.sync()
-                last_error = ""
-            except Exception as error:  # whatever it is, the next attempt may succeed
-                if str(error) != last_error:
-                    _log.warning("Redis is behind the index: %s", error)
-                last_error = str(error)
+            attempt()
             self._wake.wait(_CHECK_SECONDS)
 
     def _sync_one(self, goal: _Goal, table: str, position: int) -> Mark | None:
         partition = self._writers[position]
         mark = partition.mark(table)
-        if mark and not self._is_ours(goal, mark):
-            mark = None
-        if mark is None:
+        if mark is None or not self._is_ours(goal, mark):
             partition.require_no_eviction()
-            mark = goal.mark
             built = self._is_current(goal) and partition.build(
-                self._registry, table, self._whole(goal, position), mark
+                self._registry, table, self._whole(goal, position), mark, goal.mark
             )
-            return mark if built else None
+            return goal.mark if built else None
         for segment in goal.segments_past(mark.end):
             rows = read_features(self._blobs, segment, goal.profile)
             while mark and mark.end < segment.end and not self._closing.is_set():

@@ -79,9 +79,8 @@ class Partition:
         except ValueError:
             raise UsageError("a Redis URL starts with redis://, rediss:// or unix://") from None
         address = self._redis.get_connection_kwargs()
-        self.name = (
-            f"Redis at {address.get('path') or '{host}:{port}'.format(**{'port': 6379} | address)}"
-        )
+        host = f"{address.get('host', 'localhost')}:{address.get('port', 6379)}"
+        self.name = f"Redis at {address.get('path') or host}"
         """With no password in it."""
         self._append, self._set = map(self._redis.register_script, (_APPEND, _SET))
 
@@ -111,11 +110,19 @@ class Partition:
         with self._as_os_errors():
             return bool(self._append(keys, [bytes(before), bytes(after), *buckets[1]]))
 
-    def build(self, registry: str, table: str, batches: Iterable[Buckets], mark: Mark) -> bool:
-        """Write a whole table, then its mark. False if another builder is at it, or Redis was wiped."""
+    def build(
+        self, registry: str, table: str, batches: Iterable[Buckets], found: Mark | None, mark: Mark
+    ) -> bool:
+        """Write a whole table, then its mark, over one whose mark was `found`.
+
+        False if another builder is at it, or Redis was wiped.
+        """
         claim, token = f"{table}builder", uuid.uuid4().hex
         with self._as_os_errors():
             if not self._redis.set(claim, token, nx=True, ex=_CLAIM_SECONDS):
+                return False
+            if self.mark(table) != found:  # another builder has only just finished
+                self._redis.delete(claim)
                 return False
             if self._redis.sismember(registry, table):  # what an earlier attempt or history left
                 self._delete(table, keep=claim.encode())
