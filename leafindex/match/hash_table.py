@@ -35,7 +35,7 @@ class HashTable:
         self, features: Features, allowed: NDArray[np.bool_], count: int
     ) -> tuple[NDArray[np.int64], None]:
         bits = self.buckets.key_bits
-        keys = probe_all(
+        keys, _ = probe_all(
             bucket_keys(features["code"], bits),
             flip_chances(features, bits, PLAIN_PRIOR),
             min(self.probes, 1 << bits),

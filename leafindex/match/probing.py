@@ -1,7 +1,5 @@
 """A posteriori multi-probe (Joly and Buisson 2008): a feature's buckets, most probable first."""
 
-import heapq
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -41,42 +39,42 @@ def learn_prior(features: Features, neighbours: NDArray[np.uint32], bits: int) -
     return prior.clip(1e-4, 0.499)
 
 
-@kernel
 def probe(
     key: int, chances: NDArray[np.float64], most: int, enough: float
 ) -> tuple[NDArray[np.uint32], NDArray[np.float64]]:
-    """Up to `most` keys, with the probability summed so far, stopping once that is `enough`.
-
-    Bits flip independently, each with its chance (bits,). Every set of flips is reached from the
-    one before it by moving its dearest flip one place on, or by adding the next.
-    """
-    odds = np.log((1 - chances) / chances)
-    order = np.argsort(odds, kind="mergesort")
-    costs, flips = odds[order], np.left_shift(1, order)
-    home = np.prod(1 - chances)
-    keys, masses = np.empty(most, np.uint32), np.empty(most)
-    keys[0], masses[0] = key, home
-    found = 1
-    heap = [(costs[0], 0, flips[0])]
-    while heap and found < most and masses[found - 1] < enough:
-        cost, last, flipped = heapq.heappop(heap)
-        keys[found], masses[found] = key ^ flipped, masses[found - 1] + home * np.exp(-cost)
-        found += 1
-        if last + 1 < len(costs):
-            added = flipped | flips[last + 1]
-            heapq.heappush(heap, (cost + costs[last + 1], last + 1, added))
-            heapq.heappush(
-                heap, (cost + costs[last + 1] - costs[last], last + 1, added ^ flips[last])
-            )
-    return keys[:found], masses[:found]
+    """Up to `most` keys, with the probability summed so far, stopping once that is `enough`."""
+    keys, odds = probe_all(np.array([key], np.uint32), chances[None], min(most, 1 << len(chances)))
+    masses = np.prod(1 - chances) * odds[0].cumsum()
+    count = masses.searchsorted(enough) + 1
+    return keys[0, :count], masses[:count]
 
 
 @kernel
 def probe_all(
-    keys: NDArray[np.uint32], chances: NDArray[np.float64], probes: int
-) -> NDArray[np.uint32]:
-    """(features, probes). There must be at least that many buckets."""
-    probed = np.empty((len(keys), probes), np.uint32)
-    for i in range(len(keys)):
-        probed[i] = probe(keys[i], chances[i], probes, 2.0)[0]
-    return probed
+    homes: NDArray[np.uint32], chances: NDArray[np.float64], probes: int
+) -> tuple[NDArray[np.uint32], NDArray[np.float64]]:
+    """Keys (features, probes), and how probable each is beside its feature's home bucket.
+
+    Bits flip independently, each with its chance (features, bits). From the least sure
+    bit on, the best keys so far are merged with their own flipped copies. There must be
+    at least `probes` buckets.
+    """
+    keys, odds = np.zeros((len(homes), probes), np.uint32), np.zeros((len(homes), probes))
+    old_keys, old_odds = np.empty(probes, np.uint32), np.empty(probes)
+    flips = chances / (1 - chances)
+    for i in range(len(homes)):
+        keys[i, 0], odds[i, 0] = homes[i], 1
+        while True:
+            bit = flips[i].argmax()
+            flip, flips[i, bit] = flips[i, bit], 0
+            if flip <= odds[i, probes - 1]:
+                break
+            for at in range(probes):
+                old_keys[at], old_odds[at] = keys[i, at], odds[i, at]
+            kept = flipped = np.uint64(0)
+            for at in range(probes):
+                keep = old_odds[kept] >= old_odds[flipped] * flip
+                keys[i, at] = old_keys[kept] if keep else old_keys[flipped] ^ np.uint32(1 << bit)
+                odds[i, at] = max(old_odds[kept], old_odds[flipped] * flip)
+                kept, flipped = kept + np.uint64(keep), flipped + np.uint64(not keep)
+    return keys, odds

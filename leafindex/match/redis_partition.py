@@ -75,6 +75,7 @@ class Partition:
                 socket_timeout=timeout,
                 socket_connect_timeout=timeout,
                 retry=Retry(NoBackoff(), 0),
+                socket_read_size=1 << 19,
             )
         except ValueError:
             raise UsageError("a Redis URL starts with redis://, rediss:// or unix://") from None
@@ -95,10 +96,14 @@ class Partition:
 
     def read(self, table: str, keys: NDArray[np.uint32]) -> tuple[Mark | None, list[bytes | None]]:
         """One MGET, so the mark is true of the buckets that come with it."""
+        pool = self._redis.connection_pool
         with self._as_os_errors():
-            mark, *values = self._redis.execute_command(
-                "MGET", _mark_key(table), *_names(table, keys)
-            )
+            connection = pool.get_connection()
+            try:  # either call drops the connection if it fails, so no late reply is misread
+                connection.send_packed_command([_mget(table, keys)])
+                mark, *values = connection.read_response()
+            finally:
+                pool.release(connection)
         return Mark.parse(mark), values
 
     def mark(self, table: str) -> Mark | None:
@@ -160,6 +165,15 @@ class Partition:
 
 def _mark_key(table: str) -> bytes:
     return f"{table}watermark".encode()
+
+
+def _mget(table: str, keys: NDArray[np.uint32]) -> bytes:
+    """The command as it is sent. redis-py would spend longer encoding the keys than Redis reading them."""
+    mark, start = _mark_key(table), f"${len(table) + 4}\r\n{table}"
+    head = b"*%d\r\n$4\r\nMGET\r\n$%d\r\n%s\r\n" % (len(keys) + 2, len(mark), mark)
+    names = np.empty(len(keys), [("start", f"S{len(start)}"), ("key", ">u4"), ("end", "S2")])
+    names["start"], names["key"], names["end"] = start, keys, "\r\n"
+    return head + names.tobytes()
 
 
 def _names(table: str, keys: NDArray[np.uint32]) -> list[bytes]:

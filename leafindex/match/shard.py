@@ -100,10 +100,10 @@ def vector_run(batch: Batch, spaces: Sequence[Space], metric: Metric) -> Run:
 
 
 def merge_vector_runs(runs: Sequence[Run]) -> Run:
-    run = concatenate(runs)
-    for key in [name.removesuffix(":cells") for name in run if name.endswith(":cells")]:
-        run |= _named(key, _cells(run, key).ordered())
-    return run
+    filed: Run = {}
+    for key in [name.removesuffix(":sizes") for name in runs[0] if name.endswith(":sizes")]:
+        filed |= _named(key, Cells.merged([_cells(run, key) for run in runs]))
+    return filed | concatenate([{name: run[name] for name in run.keys() - filed} for run in runs])
 
 
 def code_run(rows: Rows) -> Run:

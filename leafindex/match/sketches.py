@@ -19,18 +19,24 @@ _UNFILLED = np.iinfo(np.int64).max
 class Cells(NamedTuple):
     """Sketches, ordered by the centre that is nearest to each."""
 
-    cells: NDArray[np.int32]
+    sizes: NDArray[np.int64]
+    """By centre."""
     owners: NDArray[np.int64]
     """Ordinals."""
     sketches: Sketches
 
     @classmethod
     def of(cls, ordinals: NDArray[np.int64], sketches: Sketches, centres: Sketches) -> Self:
-        return cls(_nearest_centres(sketches, centres), ordinals, sketches).ordered()
+        cells = _nearest_centres(sketches, centres)
+        order = cells.argsort(kind="stable")
+        return cls(np.bincount(cells, minlength=len(centres)), ordinals[order], sketches[order])
 
-    def ordered(self) -> Self:
-        order = self.cells.argsort(kind="stable")
-        return self._make(array[order] for array in self)
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        sizes, owners, sketches = map(np.concatenate, zip(*parts, strict=True))
+        cells = np.tile(np.arange(len(parts[0].sizes), dtype=np.int16), len(parts))
+        order = cells.repeat(sizes).argsort(kind="stable")
+        return cls(sizes.reshape(len(parts), -1).sum(axis=0), owners[order], sketches[order])
 
 
 def cells_by_nearness(sketch: NDArray[np.int8], centres: Sketches) -> NDArray[np.int32]:
@@ -80,17 +86,17 @@ def _nearest_centres(sketches: Sketches, centres: Sketches) -> NDArray[np.int32]
 def _scan(
     sketch: NDArray[np.int8],
     wanted: NDArray[np.int32],
-    cells: NDArray[np.int32],
+    sizes: NDArray[np.int64],
     owners: NDArray[np.int64],
     sketches: Sketches,
     allowed: NDArray[np.bool_],
     best: NDArray[np.int64],
 ) -> None:
     """`best` is a heap of `distance << 32 | ordinal`, with the worst first."""
-    firsts, lasts = np.searchsorted(cells, wanted), np.searchsorted(cells, wanted, "right")
-    for cell in np.flatnonzero(firsts < lasts):
-        first = firsts[cell]
-        for row, distance in enumerate(_distances(sketch, sketches[first : lasts[cell]])):
+    ends = sizes.cumsum()
+    for cell in wanted[sizes[wanted] > 0]:
+        first = ends[cell] - sizes[cell]
+        for row, distance in enumerate(_distances(sketch, sketches[first : ends[cell]])):
             entry = np.int64(distance) << 32
             if entry <= best[0]:
                 owner = owners[first + row]

@@ -1,6 +1,6 @@
 """Match two images' local features and count the matches that one rigid motion explains."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,14 +42,34 @@ def nearest_codes(query: NDArray[np.uint64], stored: NDArray[np.uint64]) -> NDAr
     """
     best = np.full(query.shape[1], 1 << 30, np.int64)
     a, b, c, d = query[0], query[1], query[2], query[3]
-    for index in range(len(stored)):
-        e, f, g, h = stored[index, 0], stored[index, 1], stored[index, 2], stored[index, 3]
+    for first in range(0, len(stored), 4):  # four at a time, for each load of the query
+        p, q, r, s = (
+            _row(stored, first),
+            _row(stored, first + 1),
+            _row(stored, first + 2),
+            _row(stored, first + 3),
+        )
         for i in range(len(best)):
-            distance = (
-                popcount(a[i] ^ e) + popcount(b[i] ^ f) + popcount(c[i] ^ g) + popcount(d[i] ^ h)
+            mine = a[i], b[i], c[i], d[i]
+            best[i] = min(
+                best[i], _ranked(mine, p), _ranked(mine, q), _ranked(mine, r), _ranked(mine, s)
             )
-            best[i] = min(best[i], distance << 16 | index)
     return best
+
+
+@kernel
+def _row(stored: NDArray[np.uint64], index: int) -> tuple[Any, ...]:
+    """A code's words and its index. Past the end, the last code again."""
+    index = min(index, len(stored) - 1)
+    return stored[index, 0], stored[index, 1], stored[index, 2], stored[index, 3], index
+
+
+@kernel
+def _ranked(mine: tuple[Any, ...], row: tuple[Any, ...]) -> int:
+    front = popcount(mine[0] ^ row[0]) + popcount(mine[1] ^ row[1])
+    distance = front + popcount(mine[2] ^ row[2]) + popcount(mine[3] ^ row[3])
+    ranked: int = distance << 16 | row[4]
+    return ranked
 
 
 @kernel

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from leafindex.store.growing import Growing
 from leafindex.store.segments import RECORD_SCHEMA
 
+_FEW_ROWS = 32  # for these, slices are quicker than a `take`, which joins every table first
 _NOT_FIELDS = ("extra", "origins", "relabelled")
 
 
@@ -66,7 +67,7 @@ class Versions:
         return position, version - self._starts[position]
 
     def take(self, versions: NDArray[np.int64]) -> pa.Table:
-        if len(versions) <= len(self.tables):
+        if len(versions) <= max(_FEW_ROWS, len(self.tables)):
             places = map(self.locate, versions.tolist())
             rows = [self.tables[position].slice(row, 1) for position, row in places]
             return pa.concat_tables(rows or [RECORD_SCHEMA.empty_table()])

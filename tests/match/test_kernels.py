@@ -74,6 +74,7 @@ def test_nearest_sketches(random):
     cells = cells_by_nearness(sketches[0], centres)
     np.testing.assert_array_equal(cells, to_centres[0].argsort(kind="stable"))
     parts = [Cells.of(part, sketches[part], centres) for part in (rows[1::2], rows[::2], rows[:0])]
+    parts = [Cells.merged(parts[:2]), parts[2]] if random.integers(2) else parts
     expected = np.square(sketches.astype(int) - sketches[0]).sum(axis=1)
     for probes in (1, 3, 8):
         found, distances = nearest_sketches(sketches[0], cells[:probes], parts, allowed, 30)
