@@ -43,8 +43,9 @@ def read_batch(
     spaces: Sequence[Space],
     wanted: Callable[[int], bool] = lambda _: True,
 ) -> Batch:
-    # Vectors are most of a segment, so reading them is the time to check the whole file.
-    read = read_part if all(space.metric == "matches" for space in spaces) else read_columns
+    # Vectors are most of a large segment, so reading them is the time to check the whole file.
+    whole = segment.rows > 1 and any(space.metric != "matches" for space in spaces)
+    read = read_columns if whole else read_part
     table = read(blobs, segment.key, [descriptor_column(space.key) for space in spaces])
     rows = zip(segment.ordinals().tolist(), table.to_pylist(), strict=True)
     images = {at: _unpacked(cells, spaces) for at, cells in rows if at >= 0 and wanted(at)}

@@ -82,9 +82,9 @@ class Runs:
         return found
 
     def _run(self, span: _Span, segments: Sequence[Segment], cached: dict[_Span, Run]) -> Run:
-        held = cached | self._runs
-        if run := held.get(span) or self._load(span):
+        if run := self._runs.get(span) or cached.get(span) or self._load(span):
             return run
+        held = cached | self._runs
         longest = {part.start: part for part in sorted(held, key=lambda part: part.stop)}
         pieces: list[Callable[[], Run]] = []
         position = span.start
@@ -95,8 +95,11 @@ class Runs:
             else:
                 pieces.append(partial(self._build, segments[position]))
                 position += 1
-        with ThreadPoolExecutor(min(_BUILDERS, os.cpu_count() or 1)) as pool:
-            made = list((pool.map if span.images > _MANY_IMAGES else map)(operator.call, pieces))
+        if span.images > _MANY_IMAGES:
+            with ThreadPoolExecutor(min(_BUILDERS, os.cpu_count() or 1)) as pool:
+                made = list(pool.map(operator.call, pieces))
+        else:
+            made = [piece() for piece in pieces]
         run = made[0] if len(made) == 1 else self._merge(made)
         if span.images >= _LEAST_CACHED_IMAGES:
             self._save(span, run)

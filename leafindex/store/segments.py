@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -30,6 +31,10 @@ RECORD_SCHEMA = pa.schema(
         ("relabelled", pa.bool_()),
     ]
 )
+
+
+_last_single: WeakKeyDictionary[Blobs, dict[str, pa.Table]] = WeakKeyDictionary()
+"""An insert's segment is read four times before the image is searchable. On S3 each is a request."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,10 @@ def write_segment(blobs: Blobs, table: pa.Table, folder: str = "segments") -> st
         write_statistics=False,
         write_page_checksum=True,
     )
-    return write_sealed(blobs, folder, ".parquet", sink.getvalue().to_pybytes())
+    key = write_sealed(blobs, folder, ".parquet", sink.getvalue().to_pybytes())
+    if len(table) == 1:
+        _last_single[blobs] = {key: table}
+    return key
 
 
 def read_columns(blobs: Blobs, key: str, columns: Sequence[str] | None) -> pa.Table:
@@ -88,6 +96,8 @@ def read_columns(blobs: Blobs, key: str, columns: Sequence[str] | None) -> pa.Ta
 
 def read_part(blobs: Blobs, key: str, columns: Sequence[str]) -> pa.Table:
     """Columns of a segment, without fetching the others."""
+    if (table := _last_single.get(blobs, {}).get(key)) is not None:
+        return table.select(columns)
     with _partly(blobs, key) as file:
         return file.read(columns, use_threads=False)
 
