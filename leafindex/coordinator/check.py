@@ -27,10 +27,12 @@ def check_label(
         verdict, names = joint_verdict(hearings), catalogue.values("label")
         labels = [str(names[code]) for code in verdict.tally.labels]
         scores = dict(zip(labels, verdict.probabilities.tolist(), strict=True))
+    # Looking through every image for the label is the exception: mostly it has just had votes.
+    referenced = claimed in scores or (allowed & catalogue.matching({"label": claimed})).any()
     score = scores.pop(claimed, 0.0)
     alternative, rival = next(iter(scores.items()), (None, 0.0))
     opinion: Opinion = "unsure"
-    if not (allowed & catalogue.matching({"label": claimed})).any():
+    if not referenced:
         opinion = "no reference"
     elif score >= _AGREES:
         opinion = "agrees"

@@ -7,7 +7,6 @@ from pathlib import PurePath
 from statistics import fmean
 
 import numpy as np
-from numpy.typing import NDArray
 
 from leafindex.coordinator.answers import Identification
 from leafindex.coordinator.follower import Snapshot
@@ -17,6 +16,7 @@ from leafindex.describe.channel import Descriptors
 from leafindex.errors import NotFoundError
 from leafindex.evaluate.own_vectors import OwnVectors
 from leafindex.evaluate.scores import calibration_error, imageclef_score
+from leafindex.fit.leaving_out import Groups, Remainder
 from leafindex.fit.population import Population
 from leafindex.fit.sample import groups_of
 from leafindex.index.visitors import Visitor
@@ -32,7 +32,8 @@ class Question:
     record: Record
     descriptors: Descriptors
     snapshot: Snapshot
-    allowed: NDArray[np.bool_]
+    gallery: Remainder
+    """True of this question only until the next is drawn."""
     thumbnail: bytes | None = None
     """None for an image of the index."""
 
@@ -104,12 +105,14 @@ def top_score(answer: Identification) -> float:
 
 def own_questions(population: Population, where: Where | None) -> Iterator[Question]:
     catalogue, gallery = population.snapshot.catalogue, population.snapshot.voters(where)
-    plants = groups_of(catalogue.codes("plant"))
-    for snapshot, ordinals in population.folds(gallery, plants, new_judges=True):
+    plants = Groups(groups_of(catalogue.codes("plant")))
+    others = Remainder(gallery, catalogue.codes("label"))
+    for snapshot, ordinals in population.folds(gallery, plants.numbers, new_judges=True):
         for record, (at, found) in zip(
             catalogue.iterate(ordinals), population.descriptors(ordinals), strict=True
         ):
-            yield Question(record, found, snapshot, gallery & (plants != plants[at]))
+            with others.without(plants.kin([at])):
+                yield Question(record, found, snapshot, others)
 
 
 def visitor_questions(
@@ -123,13 +126,11 @@ def visitor_questions(
         if vectors
         else population.snapshot
     )
-    gallery = snapshot.voters(where)
+    others = Remainder(snapshot.voters(where), snapshot.catalogue.codes("label"))
     for visitor in visitors:
-        allowed = (
-            gallery if visitor.twin is None else gallery & (np.arange(len(gallery)) != visitor.twin)
-        )
         descriptors = visitor.descriptors | (vectors.of(visitor.record) if vectors else {})
-        yield Question(visitor.record, descriptors, snapshot, allowed, visitor.thumbnail)
+        with others.without([] if visitor.twin is None else [visitor.twin]):
+            yield Question(visitor.record, descriptors, snapshot, others, visitor.thumbnail)
 
 
 def answer_all(questions: Iterable[Question], advance: Callable[[int], None]) -> IdentifyReport:
@@ -145,11 +146,11 @@ def answer_all(questions: Iterable[Question], advance: Callable[[int], None]) ->
         subject = Subject.stored(record.source, question.descriptors)
         for method, channels in methods.items():
             report.answers[method].append(
-                identify(snapshot, [subject], question.allowed, top=TOP, channels=channels)
+                identify(snapshot, [subject], question.gallery.allowed, top=TOP, channels=channels)
             )
         report.records.append(record)
-        same_label = snapshot.catalogue.matching({"label": record.label or ""})
-        report.has_reference.append(bool((same_label & question.allowed).any()))
+        label = snapshot.catalogue.versions.column("label").code_of.get(record.label, 0)
+        report.has_reference.append(question.gallery.images_of(label) > 0)
         if question.thumbnail and rank_of(record, report.answers[FUSED][-1]) > 1:
             report.thumbnails[record.id] = question.thumbnail
         advance(len(report.records))

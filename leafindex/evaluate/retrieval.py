@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from leafindex.coordinator.evidence import Evidence
 from leafindex.coordinator.follower import Snapshot
 from leafindex.coordinator.search import ranked
-from leafindex.describe.channel import Descriptors
+from leafindex.describe.channel import Space
 from leafindex.errors import NotFoundError, UsageError
 from leafindex.evaluate.identification import FUSED
 from leafindex.evaluate.scores import bulls_eye, precision_at_recalls, precisions
+from leafindex.fit.leaving_out import Groups, Remainder
 from leafindex.fit.population import Population
 from leafindex.fit.sample import groups_of
 from leafindex.store.catalogue import Catalogue, Where
@@ -72,28 +73,34 @@ def rank_all(
     )
     groups = plants.copy()
     groups[patterns] = plants[patterns[:, :1]]  # a joint pattern is held out whole
-    leads, labels = np.zeros_like(chosen), catalogue.codes("label")[patterns[:, 0]]
-    leads[patterns[:, 0]] = True
-    row_of = {int(pattern[0]): row for row, pattern in enumerate(patterns)}
+    row_of, labels = np.full(len(chosen), -1), catalogue.codes("label")
+    row_of[patterns] = np.arange(len(patterns))[:, None]
+    masks = [np.isin(np.arange(len(chosen)), members) for members in patterns.T]
+    leads, grouped = masks[0], Groups(plants)
+    galleries = [Remainder(mask, labels) for mask in masks]
     folds = (
         [(population.untaught(), np.flatnonzero(leads))]
         if untaught
         else population.folds(leads, groups, new_judges=True)
     )
     for snapshot, ordinals in folds:
-        rows = [row_of[ordinal] for ordinal in ordinals.tolist()]
+        rows = row_of[ordinals]
         described = (found for _, found in population.descriptors(patterns[rows].ravel()))
         for row in rows:
             parts = list(islice(described, patterns.shape[1]))
-            others = ~np.isin(plants[patterns], plants[patterns[row]]).any(axis=1)
-            if not (relevant := int((labels[others] == labels[row]).sum())):
+            related, label = row_of[grouped.kin(patterns[row])], labels[patterns[row, 0]]
+            found = []
+            for descriptors, gallery in zip(parts, galleries, strict=True):
+                with gallery.without(patterns[related[related >= 0]].ravel()):
+                    relevant = gallery.images_of(label)
+                    depth = len(patterns) if joint else max(_DEPTH, 2 * relevant + 1)
+                    one = snapshot.gallery.gather(descriptors, gallery.allowed, depth)
+                found.append(replace(one, ordinals=patterns[row_of[one.ordinals], 0]))
+            if not relevant:
                 continue
-            depth = len(patterns) if joint else max(_DEPTH, 2 * relevant + 1)
-            for method, evidence in _by_method(
-                snapshot, _gather(snapshot, parts, patterns[others], depth)
-            ):
+            for method, evidence in _by_method(snapshot, _joined(snapshot.profile.spaces, found)):
                 order = evidence.ordinals[ranked(snapshot, evidence)[0]]
-                hits = catalogue.codes("label", order) == labels[row]
+                hits = catalogue.codes("label", order) == label
                 report.add(method, hits, relevant)
                 if method == FUSED and len(hits) and not hits[0]:
                     report.mistakes.append((int(patterns[row, 0]), int(order[0])))
@@ -122,23 +129,17 @@ def joint_patterns(
     return np.array(patterns)
 
 
-def _gather(
-    snapshot: Snapshot, parts: Sequence[Descriptors], patterns: NDArray[np.int64], depth: int
-) -> Evidence:
-    """Evidence on patterns, named by their first image. Adding L1 distances concatenates the parts."""
-    spaces = snapshot.profile.spaces
-    total = np.zeros((len(spaces), len(patterns)), np.float32)
-    for descriptors, members in zip(parts, patterns.T, strict=True):
-        allowed = np.zeros(len(snapshot.catalogue.alive), bool)
-        allowed[members] = True
-        evidence = snapshot.gallery.gather(descriptors, allowed, depth)
-        distances = np.full((len(spaces), len(allowed)), np.nan, np.float32)
-        rows = np.array([spaces.index(space) for space in evidence.spaces], np.int64)
-        distances[np.ix_(rows, evidence.ordinals)] = evidence.distances
-        total += distances[:, members]
-    return Evidence(spaces, patterns[:, 0], total, np.isfinite(total.sum(axis=0))).within(
-        {space.key for space in spaces}
-    )
+def _joined(spaces: tuple[Space, ...], parts: Sequence[Evidence]) -> Evidence:
+    """Each part's evidence names patterns by their first image. Adding L1 distances joins the parts."""
+    ordinals = np.unique(np.concatenate([part.ordinals for part in parts]))
+    total = np.zeros((len(spaces), len(ordinals)), np.float32)
+    for part in parts:
+        distances = np.full_like(total, np.nan)
+        rows = np.array([spaces.index(space) for space in part.spaces], np.int64)
+        distances[np.ix_(rows, ordinals.searchsorted(part.ordinals))] = part.distances
+        total += distances
+    whole = Evidence(spaces, ordinals, total, np.isfinite(total.sum(axis=0)))
+    return whole.within({space.key for space in spaces})
 
 
 def _by_method(snapshot: Snapshot, evidence: Evidence) -> list[tuple[str, Evidence]]:

@@ -1,6 +1,7 @@
 """The index as it would be had some of its images taught it nothing: for honest self-tests."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,11 +17,12 @@ from leafindex.fit.refit import make_fit
 from leafindex.fit.sample import Sample, deal_folds
 from leafindex.match.batch import batch_of, stored_descriptors
 from leafindex.match.loaders import ShardLoader
-from leafindex.match.shard import Shard, ShardsInProcess, vector_run
+from leafindex.match.runs import Run
+from leafindex.match.shard import Shard, ShardsInProcess, merge_vector_runs, vector_run
 from leafindex.store.catalogue import Ordinals
 
 _FOLDS = 5
-_CHUNK = 2048
+_CHUNK, _CHUNKS_PER_RUN = 2048, 32
 
 
 @dataclass(frozen=True)
@@ -67,10 +69,16 @@ class Population:
         catalogue, spaces = self.snapshot.catalogue, self.profile.vector_spaces
         ordinals = catalogue.live_ordinals()
         chunks = np.split(ordinals, np.arange(_CHUNK, len(ordinals), _CHUNK))
-        vectors = [
-            vector_run(batch_of(dict(self.descriptors(chunk, spaces)), spaces), spaces, fit.metric)
-            for chunk in chunks
-        ]
+
+        def run_of(chunk: NDArray[np.int64]) -> Run:
+            batch = batch_of(dict(self.descriptors(chunk, spaces)), spaces)
+            return vector_run(batch, spaces, fit.metric)
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            vectors = [
+                merge_vector_runs(list(pool.map(run_of, chunks[at : at + _CHUNKS_PER_RUN])))
+                for at in range(0, len(chunks), _CHUNKS_PER_RUN)
+            ]
         codes = ShardLoader(catalogue.blobs, self.cache).codes(catalogue.state, self.profile)
         shards = ShardsInProcess([Shard(vectors, codes)])
         return Snapshot(

@@ -11,6 +11,7 @@ from leafindex.coordinator.check import check_label
 from leafindex.coordinator.follower import Snapshot
 from leafindex.coordinator.subject import Subject
 from leafindex.errors import BadInputError
+from leafindex.fit.leaving_out import Groups, Remainder
 from leafindex.fit.population import Population
 from leafindex.fit.sample import groups_of
 from leafindex.index.visitors import Rejected, Visitor
@@ -26,6 +27,7 @@ def check_own(
         catalogue.matching({group_by: ""})  # refuses a field that no image has
     shared = catalogue.codes(group_by) if group_by else np.zeros(len(catalogue.alive), np.int32)
     groups, labels = groups_of(shared), catalogue.codes("label")
+    grouped, gallery = Groups(groups), Remainder(population.snapshot.voters(), labels)
     for snapshot, ordinals in population.folds(
         population.snapshot.voters(where), groups, new_judges=False
     ):
@@ -33,12 +35,11 @@ def check_own(
         described = population.descriptors(ordinals)
         for _, run in groupby(described, lambda one: (groups[one[0]], labels[one[0]])):
             members = dict(run)
-            first = next(iter(members))
             records = catalogue.records(list(members))
             name = records[0].fields().get(group_by or "source", records[0].source)
             subjects = [Subject.stored(name, descriptors) for descriptors in members.values()]
-            allowed = snapshot.voters() & (groups != groups[first])
-            result = check_label(snapshot, subjects, str(records[0].label), allowed)
+            with gallery.without(grouped.kin(list(members))):
+                result = check_label(snapshot, subjects, str(records[0].label), gallery.allowed)
             yield result.model_copy(update={"ids": [record.id for record in records]})
 
 

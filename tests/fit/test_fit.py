@@ -69,7 +69,7 @@ def test_a_large_collection_is_sampled_evenly_by_label(monkeypatch):
 
 def test_stopping_begins_above_the_first_errors_it_would_add():
     sureness, added = np.linspace(1, 0.5, 200), np.zeros(200, int)
-    assert stop_threshold(sureness, added) == pytest.approx(0.9, abs=0.003)
+    assert stop_threshold(sureness, added) == pytest.approx(0.85, abs=0.003)
     added[20] = 1
     assert stop_threshold(sureness, added) == sureness[19]
     added[3] = 1
