@@ -58,7 +58,7 @@ def leaf_tiles(leaf: LeafCutout, count: int, backdrop: float = 0) -> Tiles:
 
     grids = range(int(np.ceil(np.sqrt(count))), FINEST_GRID + 1)
     fitting = bisect.bisect_right(
-        grids, (1 - backdrop) * count, key=lambda grid: np.count_nonzero(cover(grid))
+        grids, (1 - backdrop) * count, key=lambda grid: int((cover(grid) > 0).sum())
     )
     grid = grids[max(0, fitting - 1)]
     covered = cover(grid)

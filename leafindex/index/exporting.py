@@ -44,7 +44,7 @@ def export(catalogue: Catalogue, ordinals: Ordinals, path: Path, *, vectors: boo
 
 
 def _extra_names(records: pa.Table) -> set[str]:
-    return {name for pairs in records["extra"].to_pylist() for name, _ in pairs}
+    return {name for part in records["extra"].chunks for name in part.keys.unique().to_pylist()}
 
 
 def _flat(

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Annotated, TypeVar
 
 import cv2
@@ -14,6 +15,7 @@ from leafindex.coordinator.identify import identify
 from leafindex.coordinator.search import search
 from leafindex.coordinator.subject import Subject
 from leafindex.describe.channel import Channel, Descriptors
+from leafindex.errors import LeafIndexError
 from leafindex.index import Index
 from leafindex.index.engine import yield_to_queries
 from leafindex.index.explain import explain
@@ -59,7 +61,7 @@ class Service:
             subject = self.engine.subject(snapshot, leaf, None, serial=serial)
             identify(snapshot, [subject], snapshot.voters(), top=1)
             for match in search(snapshot, subject, catalogue.alive, top=1).matches:
-                if catalogue is self.engine.catalogue():  # or the match may be gone
+                with suppress(LeafIndexError):  # the match may be gone by now
                     explain(self.engine, leaf, "leaf", None, match.id)
         self.ready.set()
 

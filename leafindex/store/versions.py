@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from leafindex.store.growing import Growing
 from leafindex.store.segments import RECORD_SCHEMA
 
-_FEW_ROWS = 32  # for these, slices are quicker than a `take`, which joins every table first
+_FEW_ROWS = 32  # are quicker sliced than taken
 _NOT_FIELDS = ("extra", "origins", "relabelled")
 
 
@@ -67,11 +67,19 @@ class Versions:
         return position, version - self._starts[position]
 
     def take(self, versions: NDArray[np.int64]) -> pa.Table:
-        if len(versions) <= max(_FEW_ROWS, len(self.tables)):
+        """Table by table: Arrow's `take` on them all would first join every record there is."""
+        if len(versions) <= _FEW_ROWS:
             places = map(self.locate, versions.tolist())
             rows = [self.tables[position].slice(row, 1) for position, row in places]
             return pa.concat_tables(rows or [RECORD_SCHEMA.empty_table()])
-        return pa.concat_tables(list(self.tables)).take(versions)
+        order = versions.argsort(kind="stable")
+        ordered, parts, done = versions[order], [], 0
+        while done < len(ordered):
+            position, _ = self.locate(int(ordered[done]))
+            stop = int(ordered.searchsorted(self._starts[position + 1]))
+            parts.append(self.tables[position].take(ordered[done:stop] - self._starts[position]))
+            done = stop
+        return pa.concat_tables(parts).take(order.argsort())
 
     def column(self, field: str) -> Column:
         with self._lock:

@@ -159,3 +159,14 @@ def test_a_damaged_export_stops_an_ingest_and_is_not_blamed_on_the_images(
         pytest.raises(leafindex.ModelError, match=r"broken.onnx cannot be run.*delete it"),
     ):
         index.ingest(leaves)
+
+
+def test_half_precision_gives_the_token_that_float_does(runtimes):
+    """What a GPU runs, as far as a CPU can show it."""
+    import torch
+
+    from leafindex.describe.networks.modules import build
+
+    tiles = leaf_tiles(Picture(draw_leaf("Drawn oak", 0)).leaf, 36)
+    half = build(SMALL).half()(*(torch.tensor(array[None]) for array in tiles)).numpy()
+    assert cdist(half, runtimes[1].network(SMALL).embed(tiles)[None], "cosine")[0, 0] < 1e-3

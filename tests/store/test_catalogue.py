@@ -1,5 +1,6 @@
 import datetime
 
+import numpy as np
 import pytest
 
 import leafindex
@@ -51,3 +52,11 @@ def test_a_damaged_segment_is_named_and_never_served(light_folder, where):
     segment.write_bytes(data)
     with pytest.raises(leafindex.StoreError, match=f"{segment.name} fails its checksum"):
         leafindex.open(light_folder).search(leaf_bytes())
+
+
+def test_many_records_come_in_the_order_asked_for_from_any_segments(light):
+    for id in [record.id for record in light.records()][3::7]:
+        light.relabel(id, "changed")
+    catalogue = light.engine.catalogue()
+    ordinals = np.random.default_rng(0).integers(30, size=100)
+    assert catalogue.records(ordinals) == [catalogue.records([at])[0] for at in ordinals]

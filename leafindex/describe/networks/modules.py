@@ -20,15 +20,14 @@ class ClassToken(nn.Module):
     timm's layers and weights, run on any choice of tiles instead of on a whole grid of them.
     """
 
+    vit: Any
     mean: Tensor
     std: Tensor
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
         source = {"file": str(weights_file(spec.model))}
-        self.vit: Any = timm.create_model(
-            spec.model, pretrained=True, pretrained_cfg_overlay=source
-        )
+        self.vit = timm.create_model(spec.model, pretrained=True, pretrained_cfg_overlay=source)
         self.register_buffer("mean", 255 * torch.tensor(IMAGENET_DEFAULT_MEAN * TILE_SIDE**2))
         self.register_buffer("std", 255 * torch.tensor(IMAGENET_DEFAULT_STD * TILE_SIDE**2))
         patches = self.vit.patch_embed.proj
@@ -61,7 +60,7 @@ class ClassToken(nn.Module):
         table: Tensor = self.vit.pos_embed[0, 1:]
         cells = (places * FINEST_GRID - 0.5).clamp(0, FINEST_GRID - 1)
         corner = cells.floor().clamp(max=FINEST_GRID - 2)
-        across, down = (cells - corner).to(table.dtype).split(1, dim=-1)
+        across, down = (cells - corner).to(table.dtype)[..., None].unbind(-2)
         at = (corner[..., 1] * FINEST_GRID + corner[..., 0]).long()
         upper, lower = (
             embedding(row, table) * (1 - across) + embedding(row + 1, table) * across
