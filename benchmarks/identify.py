@@ -34,7 +34,7 @@ def peer_vectors(folder: Path, size: str) -> Path:
     return cached
 
 
-def main(folder: Path, queries: Path, count: int) -> None:
+def main(folder: Path, queries: Path, count: int | None) -> None:
     truth = {item.source: item.fields["label"] for item in Collection.of([queries]).items()}
     paths = np.random.default_rng(0).permutation(sorted(truth))[:count].tolist()
     index, said, heard = leafindex.open(folder), {}, Counter()
@@ -66,8 +66,9 @@ def main(folder: Path, queries: Path, count: int) -> None:
             {name: noted(name, work) for name, work in (ours | peers).items()}, paths
         )
     for name in ours:
-        spread = ", ".join(
-            f"p{rank} {np.percentile(times[name], rank):.0f} ms" for rank in (25, 95)
+        spread = (
+            ", ".join(f"p{rank} {np.percentile(times[name], rank):.0f} ms" for rank in (25, 75, 95))
+            + f", mean {fmean(times[name]):.0f} ms"
         )
         report(
             f"identify, {name}, median",
@@ -98,16 +99,18 @@ def main(folder: Path, queries: Path, count: int) -> None:
             {name: median(times[name])},
         )
 
-    def cold(*command: str) -> float:
+    def cold(*command: str) -> list[float]:
         def run(path: str) -> None:
             subprocess.run([sys.executable, "-m", *command, path], check=True, capture_output=True)
 
-        return median(milliseconds(run, paths[:7]))
+        return milliseconds(run, paths[:21])
 
-    theirs = {"the peer as a script": cold("benchmarks.peer", str(peer_vectors(folder, "small")))}
-    report("identify, cold process", cold("leafindex", "identify", "--index", str(folder)), theirs)
-    print(f"--help: {cold('leafindex', '--help'):.0f} ms")
+    script = median(cold("benchmarks.peer", str(peer_vectors(folder, "small"))))
+    ours = cold("leafindex", "identify", "--index", str(folder))
+    slowest = f"at most {max(ours):.0f} ms"
+    report("identify, cold process", median(ours), {"the peer as a script": script}, slowest)
+    print(f"--help: {median(cold('leafindex', '--help')):.0f} ms")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]) if sys.argv[3:] else 150)
+    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]) if sys.argv[3:] else None)

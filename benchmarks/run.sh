@@ -14,6 +14,8 @@ python -m benchmarks.local_matching "$real" "$asked"
 python -m benchmarks.l1_search "$real" "$asked"
 python -m benchmarks.scale "$real" "$asked" "$work" 10000 100000
 python -m benchmarks.scale "$real" "$asked" "$work" 100000 1000000 --light --plot "$work/scale.png"
+image=$(find "$queries" -iname '*.jpg' -print -quit)
+python -m benchmarks.commands "$image" "$real" "$work/standard-100000" "$work/light-1000000"
 python -m benchmarks.insert "$real" "$work/standard-10000" "$work/standard-100000"
 python -m benchmarks.redis_memory "$work/standard-100000"
 python -m benchmarks.http_latency "$real" "$queries" "$queries"

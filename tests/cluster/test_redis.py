@@ -29,7 +29,8 @@ def test_a_step_applies_once_and_a_bucket_stops_growing(redis_urls):
     partition, key = Partition(redis_urls[0], 5), np.array([7], np.uint32)
     marks = [Mark(end, "segment") for end in range(4)]
     assert not partition.append("t:", (key, [bytes(12)]), marks[0], marks[1])
-    assert partition.build("tables", "t:", [], marks[0])
+    assert partition.build("tables", "t:", [], None, marks[0])
+    assert not partition.build("tables", "t:", [], None, marks[3])  # it saw no table, a moment ago
     assert [partition.append("t:", (key, [bytes(12)]), marks[0], marks[1]) for _ in range(2)] == [
         True,
         False,
@@ -47,7 +48,7 @@ def test_a_flush_halfway_through_a_build_leaves_no_watermark(redis_urls):
         yield np.array([2], np.uint32), [bytes(12)]
 
     partition = Partition(redis_urls[0], 5)
-    assert not partition.build("tables", "t:", batches(), Mark(5, "segment"))
+    assert not partition.build("tables", "t:", batches(), None, Mark(5, "segment"))
     assert partition.mark("t:") is None
 
 
