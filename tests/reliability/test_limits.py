@@ -108,7 +108,7 @@ COLUMNS, SIDECAR = "limit of 16,384 columns", "limit of 16 MiB"
 FILES = {
     "large.jpg": (partial(over.sparse, size=1024 * MIB + 1), "limit of 1024 MiB"),
     "small.png": (holding(lambda: over.image_claiming("PNG", 15, 9_000_000)), "too small"),
-    "tiles.tif": (holding(lambda: over.tiff_with_tiles_of(40_000)), "tiles of 40000x40000"),
+    "tiles.tif": (holding(lambda: over.tiff_with_tiles_of(13_008)), "tiles of 13008x13008"),
     "bomb.zip": (zip_of("a.jpg", 400), EXPANDS),
     "understated.zip": (zip_of("a.jpg", 1000, claim=100), "not an image"),
     "bzip2.zip": (lambda path: write_zip(path, {"a.jpg": "x"}, zipfile.ZIP_BZIP2), "Deflate"),
