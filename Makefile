@@ -8,7 +8,7 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	cluster/install.sh --browser
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadscope
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
