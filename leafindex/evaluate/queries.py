@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePath
 
+from pydantic.main import IncEx
+
 import leafindex.index
 from leafindex.coordinator.follower import Snapshot
 from leafindex.errors import BadInputError, NotFoundError, UsageError
@@ -45,8 +47,10 @@ def _with_truth(item: Item, truth: Path) -> Item | BadInputError:
 
 def _images_of(other: Index, snapshot: Snapshot) -> Iterator[Visitor]:
     catalogue = other.engine.catalogue()
+    describing: IncEx = {"profile": {"channels"}, "fingerprints": True, "hash_model": True}
     ours, theirs = (
-        one.state.generation.model_dump(exclude={"name"}) for one in (snapshot.catalogue, catalogue)
+        one.state.generation.model_dump(include=describing)
+        for one in (snapshot.catalogue, catalogue)
     )
     if ours != theirs:
         raise UsageError(

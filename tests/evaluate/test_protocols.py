@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import leafindex
+from leafindex.describe.profile import Profile
 from leafindex.evaluate.protocols import evaluate_identify, evaluate_retrieval
 from leafindex.evaluate.retrieval import joint_patterns
 from leafindex.store.edits import change_records
@@ -43,6 +44,20 @@ def test_a_query_set_gives_scores_a_run_file_and_a_report(light, light_folder, t
     page = (tmp_path / "report.html").read_text()
     assert "<i>Drawn birch</i> taken for <i>&lt;script&gt;</i>" in page
     assert page.count('src="data:image/') == page.count("src=") == 4
+
+
+def test_an_index_of_queries_needs_only_the_same_channels(light, tmp_path):
+    settings = light.engine.snapshot().profile.model_dump(mode="json")
+    for name, change in {
+        "voters": {"voters": 3},
+        "fewer": {"channels": [{"use": "shape"}]},
+    }.items():
+        profile = Profile.model_validate(settings | change)
+        with leafindex.open(tmp_path / name, create=True, profile=profile) as queries:
+            queries.add(leaf_bytes("Drawn oak", 100), label="Drawn oak")
+    assert by_method(evaluate_identify(light, tmp_path / "voters"))["fused"]["top1"] == 1
+    with pytest.raises(leafindex.UsageError, match="another way"):
+        evaluate_identify(light, tmp_path / "fewer")
 
 
 def test_a_plant_never_vouches_for_itself(light):
