@@ -4,15 +4,18 @@
 
 The images are perturbed copies of INDEX's, with no thumbnails, and stay in FOLDER. `--light` keeps 100
 local codes and one SDePR scale of each, so that a million fit on a small disk; queries keep all their codes.
+Recall is the share of `search`'s top 10 that stays when every vector is scored exactly.
 """
 
 import argparse
 import json
+import math
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
+from unittest.mock import patch
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -20,6 +23,7 @@ from matplotlib.figure import Figure
 import leafindex
 from benchmarks.common import milliseconds
 from benchmarks.synthetic import Breeder
+from leafindex.coordinator import gallery
 from leafindex.coordinator.identify import identify
 from leafindex.coordinator.search import search
 from leafindex.coordinator.subject import Subject
@@ -40,8 +44,9 @@ def measure(folder: Path, queries: list[Descriptors]) -> dict[str, float]:
     opened = time.perf_counter() - start
     subjects = [Subject.stored("", query) for query in queries]
 
-    def find(subject: Subject) -> None:
-        search(snapshot, subject, snapshot.catalogue.alive, top=10)
+    def find(subject: Subject) -> set[str]:
+        result = search(snapshot, subject, snapshot.catalogue.alive, top=10)
+        return {match.id for match in result.matches}
 
     milliseconds(find, subjects[::2])  # pages the cache in
     searches = milliseconds(find, subjects[1::2])
@@ -49,7 +54,11 @@ def measure(folder: Path, queries: list[Descriptors]) -> dict[str, float]:
         lambda one: identify(snapshot, [one], snapshot.voters(), top=5), subjects[1::2]
     )
     status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    found = [find(subject) for subject in subjects[1::2]]
+    with patch.object(gallery, "EXACT_UP_TO", math.inf):
+        shared = [ids & find(one) for ids, one in zip(found, subjects[1::2], strict=True)]
     return {
+        "recall_percent": 10 * fmean(map(len, shared)),
         "open_s": opened,
         "search_ms": median(searches),
         "search_p95_ms": float(np.percentile(searches, 95)),
