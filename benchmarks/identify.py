@@ -1,7 +1,8 @@
 """`identify` from file to answer, warm and cold, beside the peer; and the accuracy of each.
 
-    python -m benchmarks.identify INDEX QUERIES [COUNT]
+    python -m benchmarks.identify INDEX QUERIES [OTHER_INDEX...]
 
+Other indexes hold the same images under other profiles, and are not served over HTTP.
 The peer's gallery is the index's source images. Its vectors are cached beside the index.
 """
 
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean, median
 
@@ -34,21 +36,27 @@ def peer_vectors(folder: Path, size: str) -> Path:
     return cached
 
 
-def main(folder: Path, queries: Path, count: int | None) -> None:
+def main(folder: Path, queries: Path, others: list[Path]) -> None:
     truth = {item.source: item.fields["label"] for item in Collection.of([queries]).items()}
-    paths = np.random.default_rng(0).permutation(sorted(truth))[:count].tolist()
-    index, said, heard = leafindex.open(folder), {}, Counter()
+    paths = np.random.default_rng(0).permutation(sorted(truth)).tolist()
+    said, heard = {}, Counter()
 
-    def python(path: str) -> str:
-        answer = index.identify(path)
-        heard[", ".join(answer.channels)] += 1
-        return answer.predictions[0].label
+    def asking(index: leafindex.Index) -> Callable[[str], str]:
+        profile = index.info().profile
+
+        def ask(path: str) -> str:
+            answer = index.identify(path)
+            heard[f"{profile}: {', '.join(answer.channels)}"] += 1
+            return answer.predictions[0].label
+
+        return ask
 
     def http(path: str) -> str:
         reply = client.post("/v1/identify", files={"image": Path(path).read_bytes()})
         return reply.json()["predictions"][0]["label"]
 
-    ours, peers = {"Python": python, "HTTP": http}, {}
+    ours_in_process = {one.name: asking(leafindex.open(one)) for one in (folder, *others)}
+    ours, peers = ours_in_process | {"HTTP": http}, {}
     for size, dtype in (
         ("small", torch.float32),
         ("small", torch.bfloat16),
@@ -92,12 +100,11 @@ def main(folder: Path, queries: Path, count: int | None) -> None:
             scale = (12e6 / (image.width * image.height)) ** 0.5
             image.resize([round(side * scale) for side in image.size]).save(photo, quality=92)
         name, first = next(iter(peers.items()))
-        times = interleaved({"ours": python, name: first}, photos)
-        report(
-            "identify, 12 megapixels, median",
-            median(times.pop("ours")),
-            {name: median(times[name])},
-        )
+        times = interleaved(ours_in_process | {name: first}, photos)
+        for one in ours_in_process:
+            report(
+                f"identify, 12 megapixels, {one}", median(times[one]), {name: median(times[name])}
+            )
 
     def cold(*command: str) -> list[float]:
         def run(path: str) -> None:
@@ -106,11 +113,14 @@ def main(folder: Path, queries: Path, count: int | None) -> None:
         return milliseconds(run, paths[:21])
 
     script = median(cold("benchmarks.peer", str(peer_vectors(folder, "small"))))
-    ours = cold("leafindex", "identify", "--index", str(folder))
-    slowest = f"at most {max(ours):.0f} ms"
-    report("identify, cold process", median(ours), {"the peer as a script": script}, slowest)
+    for one in (folder, *others):
+        times = cold("leafindex", "identify", "--index", str(one))
+        slowest = f"at most {max(times):.0f} ms"
+        report(
+            f"identify, cold, {one.name}", median(times), {"the peer as a script": script}, slowest
+        )
     print(f"--help: {median(cold('leafindex', '--help')):.0f} ms")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]) if sys.argv[3:] else None)
+    main(Path(sys.argv[1]), Path(sys.argv[2]), [Path(other) for other in sys.argv[3:]])

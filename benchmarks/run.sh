@@ -1,12 +1,15 @@
 #!/usr/bin/env bash
-# Every row of docs/performance.md. About an hour and 40 GB on two cores.
+# Every row of docs/performance.md. About two hours and 40 GB on two cores.
 set -euo pipefail
 gallery=${1:?usage: make bench GALLERY=FOLDER QUERIES=FOLDER} queries=${2:?QUERIES is not set} work=$3
 real=$work/gallery asked=$work/queries
 
 leafindex ingest "$gallery" --index "$real"
 leafindex ingest "$queries" --index "$asked"
-python -m benchmarks.identify "$real" "$queries"
+leafindex ingest "$gallery" --index "$work/fast" --profile fast
+echo 'least_stops = [0.85]' | cat - leafindex/describe/profiles/standard.toml >"$work/hasty.toml"
+leafindex ingest "$gallery" --index "$work/hasty" --profile "$work/hasty.toml"
+python -m benchmarks.identify "$real" "$queries" "$work/hasty" "$work/fast"
 python -m benchmarks.ingest "$gallery"
 python -m benchmarks.ingest "$gallery" fast
 python -m benchmarks.sdepr "$gallery"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -43,6 +43,14 @@ class Profile(BaseModel):
     vote: Literal["weighted", "count"] = "weighted"
     """`count` is the papers' rule: each of the top `voters` images gives its label one vote."""
     voters: int = Field(20, ge=1, le=200)
+    least_stops: tuple[Annotated[float, Field(ge=0.5, le=1)], ...] = Field(
+        (0.95, 0.85), min_length=1
+    )
+    """By stage, the probability below which no early stop is learnt. The last holds for the rest.
+
+    Errors come plant by plant, so a collection's own trials show fewer than new plants will; most of
+    all in the first stage, which hears the least.
+    """
 
     @field_validator("channels", mode="before")
     @classmethod

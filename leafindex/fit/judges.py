@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,6 @@ _LEAST_TRIALS = 12
 _TRIALS_OF_ITS_OWN = 50  # fewer, and a set of spaces borrows the trials that had more of them
 _PULL_TO_DEFAULT = 0.02  # per squared unit of weight, against the log likelihood of all trials
 _MOST_SIZE_HANDICAP = 1.0  # at 1, a label's vote is a mean over its images rather than a sum
-_LEAST_STOP = 0.85  # errors come plant by plant, so trials show fewer of them than new plants will
 _ERRORS_A_STOP_MAY_ADD = 0.002
 
 
@@ -136,7 +136,8 @@ class Bench:
         full = {
             id(t): self._is_right(self._verdict(judges[_keys(t.evidence)], t), t) for t in waiting
         }
-        for asked in early:
+        floors = self.profile.least_stops
+        for asked, least in zip(early, chain(floors, repeat(floors[-1])), strict=False):
             for keys in {_keys(trial.evidence) & asked for trial in waiting} & judges.keys():
                 trials = [
                     t for t in waiting if _keys(t.evidence) & asked == keys != _keys(t.evidence)
@@ -147,7 +148,7 @@ class Bench:
                     full[id(t)] - self._is_right(one, t)
                     for t, one in zip(trials, verdicts, strict=True)
                 ]
-                stop = stop_threshold(sureness, np.array(added))
+                stop = stop_threshold(sureness, np.array(added), least)
                 judges[keys] = judges[keys].model_copy(update={"stop_at": stop})
                 stopped = {
                     id(t) for t, sure in zip(trials, sureness, strict=True) if stop and sure >= stop
@@ -176,11 +177,13 @@ class Bench:
         return int(verdict.tally.labels[0] == self.sample.labels[trial.image])
 
 
-def stop_threshold(sureness: NDArray[np.float64], added_errors: NDArray[np.int64]) -> float | None:
+def stop_threshold(
+    sureness: NDArray[np.float64], added_errors: NDArray[np.int64], least: float
+) -> float | None:
     """Walk down from the surest trial until stopping there would have added too many errors."""
     order = np.argsort(-sureness)
     fine = added_errors[order].cumsum() <= _ERRORS_A_STOP_MAY_ADD * len(order)
-    reach = int(np.logical_and.accumulate(fine & (sureness[order] >= _LEAST_STOP)).sum())
+    reach = int(np.logical_and.accumulate(fine & (sureness[order] >= least)).sum())
     return float(sureness[order[reach - 1]]) if reach >= _LEAST_TRIALS else None
 
 

@@ -69,11 +69,11 @@ def test_a_large_collection_is_sampled_evenly_by_label(monkeypatch):
 
 def test_stopping_begins_above_the_first_errors_it_would_add():
     sureness, added = np.linspace(1, 0.5, 200), np.zeros(200, int)
-    assert stop_threshold(sureness, added) == pytest.approx(0.85, abs=0.003)
+    assert stop_threshold(sureness, added, 0.85) == pytest.approx(0.85, abs=0.003)
     added[20] = 1
-    assert stop_threshold(sureness, added) == sureness[19]
+    assert stop_threshold(sureness, added, 0.85) == sureness[19]
     added[3] = 1
-    assert stop_threshold(sureness, added) is None
+    assert stop_threshold(sureness, added, 0.85) is None
 
 
 def test_odds_recover_a_known_logistic_curve():
