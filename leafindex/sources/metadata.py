@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from leafindex.blobs.files import File, absolute
 from leafindex.errors import BadInputError
+from leafindex.records import printable
 from leafindex.sources.columns import FILE, URL, Columns, Reading
 from leafindex.sources.paths import is_absolute, is_image, is_web, steps, without_suffix
 from leafindex.sources.streams import find_named
@@ -98,8 +99,8 @@ class Tally:
             ("images with no row", self._stray_count, self._strays),
         ):
             if count:
-                more = ", ..." * (count > len(some))
-                _log.warning("%s: %s: %d: %s%s", table.name, what, count, ", ".join(some), more)
+                shown = printable(", ".join(some)) + ", ..." * (count > len(some))
+                _log.warning("%s: %s: %d: %s", table.name, what, count, shown)
 
 
 @lru_cache(maxsize=2)

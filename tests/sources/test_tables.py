@@ -238,10 +238,11 @@ def test_archives_are_not_listed_once_all_are_finished(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("path", ["a/" * 2500, "x" * 300, "\0", "\ud800"], ids=range(4))
-def test_a_path_that_no_file_can_have_matches_nothing(images, path):
+def test_a_path_that_no_file_can_have_matches_nothing(images, path, caplog):
     table = images.parent / "t.jsonl"
     table.write_text("\n".join(json.dumps({"file": f"{images}/{one}"}) for one in ("a.jpg", path)))
     details, (rejection,) = read(table)
     assert list(details) == ["a.jpg"]
     assert "no such file (line 2" in rejection
     assert list(read(images, metadata=table)[0]) == ["a.jpg", "b.jpg"]
+    assert b"rows with no image: 1: line 2" in caplog.text.encode()  # as a log file would
