@@ -13,12 +13,12 @@ PROFILE = Profile.model_validate({"name": "two", "channels": [{"use": "shape", "
 KEYS = [space.key for space in PROFILE.spaces]
 
 
-def synthetic(telling, *, spread=1.0, by_plant=False):
+def synthetic(telling, *, spread=1.0, by_plant=False, profile=PROFILE):
     """8 labels of 5 plants of 4 images. One space tells labels (or only plants) apart; the other is noise."""
     random = np.random.default_rng(0)
     plants = np.arange(1, 41, dtype=np.int32).repeat(4)
     labels = (plants + 4) // 5
-    vectors = {space.key: random.normal(5, 0.5, (160, space.dimension)) for space in PROFILE.spaces}
+    vectors = {space.key: random.normal(5, 0.5, (160, space.dimension)) for space in profile.spaces}
     width = vectors[telling].shape[1]
     vectors[telling] += (random.normal(size=(41, width)) * spread / width**0.3)[
         plants if by_plant else labels
@@ -74,6 +74,15 @@ def test_stopping_begins_above_the_first_errors_it_would_add():
     assert stop_threshold(sureness, added, 0.85) == sureness[19]
     added[3] = 1
     assert stop_threshold(sureness, added, 0.85) is None
+
+
+@pytest.mark.parametrize("floors", [[0.6], [0.9, 0.6]])
+def test_the_first_stage_stops_just_above_its_floor_when_later_ones_add_nothing(floors):
+    channels = [{"use": "shape", "segments": [8]}, {"use": "histograms", "stage": 1}]
+    profile = Profile.model_validate({"name": "x", "channels": channels, "least_stops": floors})
+    judges = make_fit(synthetic(KEYS[0], profile=profile), profile, 160, 2).judges
+    (stop,) = [judge.stop_at for judge in judges if judge.stop_at]
+    assert floors[0] <= stop < floors[0] + 0.1
 
 
 def test_odds_recover_a_known_logistic_curve():
