@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -153,7 +154,9 @@ def ray_nodes(*, gpus: int | None = None) -> Iterator[dict[str, str]]:
     lines = (HERE / "ray.env").read_text().splitlines()
     environment = dict(line.split("=") for line in lines if not line.startswith("#"))
     environment |= LOOPBACK | {
-        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        # A job finds its cluster by a file in this folder, which any other Ray here would overwrite.
+        "RAY_TMPDIR": tempfile.mkdtemp(prefix="leaf-"),
     }
     os.environ.update(environment)
     # A job's `python` is looked up on the head's PATH, and must be the one that has leafindex.
@@ -164,7 +167,7 @@ def ray_nodes(*, gpus: int | None = None) -> Iterator[dict[str, str]]:
 
     if ENABLE_RAY_CLUSTER:
         raise RuntimeError("Ray was imported before it could be confined to loopback")
-    cluster, (port,) = Cluster(), free_ports(1)
+    cluster, (port, agent_port) = Cluster(), free_ports(2)
     try:
         with head_home():
             cluster.add_node(
@@ -173,6 +176,7 @@ def ray_nodes(*, gpus: int | None = None) -> Iterator[dict[str, str]]:
                 include_dashboard=True,
                 dashboard_host="127.0.0.1",
                 dashboard_port=port,
+                dashboard_agent_listen_port=agent_port,
             )
         cluster.add_node(num_cpus=os.cpu_count(), num_gpus=gpus)
         yield environment | {
