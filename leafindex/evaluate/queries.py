@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePath
 
-from pydantic.main import IncEx
-
 import leafindex.index
 from leafindex.coordinator.follower import Snapshot
 from leafindex.errors import BadInputError, NotFoundError, UsageError
@@ -47,10 +45,9 @@ def _with_truth(item: Item, truth: Path) -> Item | BadInputError:
 
 def _images_of(other: Index, snapshot: Snapshot) -> Iterator[Visitor]:
     catalogue = other.engine.catalogue()
-    describing: IncEx = {"profile": {"channels"}, "fingerprints": True, "hash_model": True}
     ours, theirs = (
-        one.state.generation.model_dump(include=describing)
-        for one in (snapshot.catalogue, catalogue)
+        (one.profile["channels"], one.fingerprints, one.hash_model)
+        for one in (snapshot.catalogue.state.generation, catalogue.state.generation)
     )
     if ours != theirs:
         raise UsageError(

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 import leafindex
-from leafindex.describe.profile import Profile
 from leafindex.evaluate.protocols import evaluate_identify, evaluate_retrieval
 from leafindex.evaluate.retrieval import joint_patterns
 from leafindex.store.edits import change_records
-from tests.helpers import LABELS, leaf_bytes, run_cli
+from tests.helpers import LABELS, LIGHT_PROFILE, leaf_bytes, run_cli
 
 SIDECAR = "<Image><Type>Scan</Type><Author>a</Author><Taxon><Genus>Drawn</Genus><Species>{}</Species></Taxon></Image>"
 
@@ -47,12 +46,11 @@ def test_a_query_set_gives_scores_a_run_file_and_a_report(light, light_folder, t
 
 
 def test_an_index_of_queries_needs_only_the_same_channels(light, tmp_path):
-    settings = light.engine.snapshot().profile.model_dump(mode="json")
-    for name, change in {
-        "voters": {"voters": 3},
-        "fewer": {"channels": [{"use": "shape"}]},
+    for name, settings in {
+        "voters": "voters = 3\n" + LIGHT_PROFILE.read_text(),
+        "fewer": '[[channels]]\nuse = "shape"',
     }.items():
-        profile = Profile.model_validate(settings | change)
+        (profile := tmp_path / f"{name}.toml").write_text(settings)
         with leafindex.open(tmp_path / name, create=True, profile=profile) as queries:
             queries.add(leaf_bytes("Drawn oak", 100), label="Drawn oak")
     assert by_method(evaluate_identify(light, tmp_path / "voters"))["fused"]["top1"] == 1
