@@ -21,17 +21,17 @@ from PIL import Image
 
 import leafindex
 from benchmarks.common import interleaved, milliseconds, report, serving
-from benchmarks.peer import Peer
+from benchmarks.peer import DTYPES, Peer
 from leafindex.sources.collection import Collection
+
+PEERS = [*(("small", dtype) for dtype in DTYPES), ("base", torch.float32)]
 
 
 def peer_vectors(folder: Path, size: str) -> Path:
     cached = folder.with_name(f"{folder.name}.peer-{size}.npz")
     if not cached.exists():
         records = list(leafindex.open(folder).records())
-        vectors = Peer(size, torch.bfloat16).embed_files(
-            [Path(record.source) for record in records]
-        )
+        vectors = Peer(size, DTYPES[-1]).embed_files([Path(record.source) for record in records])
         np.savez(cached, vectors=vectors, labels=[record.label for record in records])
     return cached
 
@@ -57,11 +57,7 @@ def main(folder: Path, queries: Path, others: list[Path]) -> None:
 
     ours_in_process = {one.name: asking(leafindex.open(one)) for one in (folder, *others)}
     ours, peers = ours_in_process | {"HTTP": http}, {}
-    for size, dtype in (
-        ("small", torch.float32),
-        ("small", torch.bfloat16),
-        ("base", torch.float32),
-    ):
+    for size, dtype in PEERS:
         peer, saved = Peer(size, dtype), np.load(peer_vectors(folder, size))
         peer.add(saved["vectors"], saved["labels"])
         peers[f"DINOv2-{size} {dtype}"] = peer.identify

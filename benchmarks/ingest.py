@@ -26,12 +26,11 @@ def ours(source: Path, profile: str, ray: str | None = None) -> tuple[float, flo
 
 def beside_peer(source: Path) -> None:
     whole, describing = ours(source, "fast")
-    import torch
 
-    from benchmarks.peer import Peer
+    from benchmarks.peer import DTYPES, Peer
 
     paths, peers = some_images(source, 400), {}
-    for dtype in (torch.float32, torch.bfloat16):
+    for dtype in DTYPES:
         peer, start = Peer("small", dtype), time.perf_counter()
         peer.add(peer.embed_files(paths), [""] * len(paths))
         peers[f"DINOv2-small {dtype}"] = 1000 * (time.perf_counter() - start) / len(paths)

@@ -15,6 +15,9 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
+_EMULATES_BFLOAT16 = torch.backends.cpu.get_cpu_capability() == "AVX2"
+DTYPES = [torch.float32] if _EMULATES_BFLOAT16 else [torch.float32, torch.bfloat16]
+
 _PREPARE = transforms.Compose(
     [
         transforms.Resize(256, transforms.InterpolationMode.BICUBIC),
