@@ -1,7 +1,9 @@
-PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint services cluster bench
+.PHONY: install demo test lint services cluster bench
+
+install: .venv/installed
+	@echo 'Installed. `source .venv/bin/activate` gives this shell the leafindex command.'
 
 demo: .venv/installed
 	$(BIN)/leafindex demo
@@ -26,12 +28,12 @@ cluster: .venv/installed services
 bench: .venv/installed-bench services
 	PATH="$(CURDIR)/$(BIN):$$PATH" benchmarks/run.sh "$(GALLERY)" "$(QUERIES)" "$(or $(WORK),.bench)"
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml .python-version
+	./make-venv.sh
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/installed-%: pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/installed-%: pyproject.toml .python-version
+	./make-venv.sh
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

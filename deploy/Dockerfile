@@ -1,6 +1,6 @@
 # One image for the API, the Ray nodes and the jobs. From the repository's root:
 #   docker build -f deploy/Dockerfile -t leafindex:0.1.0 .
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # KubeRay's probes call wget.
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*

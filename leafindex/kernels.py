@@ -1,24 +1,23 @@
 """How numba kernels are compiled: cached on disk, serial, and releasing the GIL."""
 
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
-
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 _ROWS_PER_BLOCK = 16  # their products stay in the first cache while the matrix streams past
 
 
-def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def kernel[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     jit = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    return cast("Callable[_Arguments, _Result]", jit(function))
+    return cast(Callable[Arguments, Result], jit(function))
 
 
 def _popcount(_typing_context: Any, _word: Any) -> Any:

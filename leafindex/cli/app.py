@@ -4,6 +4,7 @@ import atexit
 import gc
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
@@ -22,6 +23,24 @@ for module in (ingest, query, manage, maintain, serve, demo):
     for command in module.COMMANDS:
         app.command()(command)
 app.add_typer(evaluate.app, name="evaluate")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"leafindex {version('leafindex')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -90,19 +90,19 @@ def ingest(
 
 
 def ingest_with_progress(
-    index: "leafindex.Index", collection: "Collection", *, update: bool = False
-) -> "IngestReport":
+    index: leafindex.Index, collection: Collection, *, update: bool = False
+) -> IngestReport:
     from leafindex.cli.progress import progress_bar
 
     named = 0
 
-    def name_rejections(report: "IngestReport") -> None:
+    def name_rejections(report: IngestReport) -> None:
         nonlocal named
         for rejection in report.rejections[named:]:
             note(f"rejected {rejection}")
         named = report.rejected
 
-    def show(report: "IngestReport") -> None:
+    def show(report: IngestReport) -> None:
         advance(report.seen)
         name_rejections(report)
 
@@ -131,7 +131,7 @@ def ingest_with_progress(
     return report
 
 
-def _show_preview(collection: "Collection", index: str, results: Results) -> tuple[int, int]:
+def _show_preview(collection: Collection, index: str, results: Results) -> tuple[int, int]:
     """Returns how many images would be taken, and how many rejected."""
     from leafindex.sources.preview import preview
 

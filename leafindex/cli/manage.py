@@ -107,7 +107,7 @@ def restore(
         note(f"{id} was already erased. It can now be ingested again.")
 
 
-def _show(results: Results, records: Iterable["leafindex.Record"]) -> None:
+def _show(results: Results, records: Iterable[leafindex.Record]) -> None:
     for record in records:
         row = {"id": record.id, "label": record.label, "source": record.source}
         results.add(record.model_dump(mode="json"), [row])

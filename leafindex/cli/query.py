@@ -114,7 +114,7 @@ def check(
     raise typer.Exit(SOME_REJECTED if rejections else 0)
 
 
-def add_identification(results: Results, found: "leafindex.Identification") -> None:
+def add_identification(results: Results, found: leafindex.Identification) -> None:
     rows = [
         {
             "query": found.query,
@@ -147,7 +147,7 @@ def _each(names: list[str], handle: Callable[[str], None]) -> int:
     return rejected
 
 
-def _paths(names: list[str]) -> Iterator["str | leafindex.BadInputError"]:
+def _paths(names: list[str]) -> Iterator[str | leafindex.BadInputError]:
     from leafindex.blobs.files import File
     from leafindex.sources.folder import image_files
 

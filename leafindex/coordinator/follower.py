@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ from leafindex.coordinator.fitted import Fit
 from leafindex.coordinator.gallery import Gallery
 from leafindex.coordinator.vote import Ballot
 from leafindex.describe.profile import Profile, parse_profile
-from leafindex.lazy import lazy
 from leafindex.match.batch import Rows
 from leafindex.match.hash_table import HashTable, LocalSearch
 from leafindex.match.loaders import BucketSource, ShardSource, read_features
@@ -40,11 +40,11 @@ class Snapshot:
         labels, plants = (self.catalogue.codes(name, ordinals) for name in ("label", "plant"))
         return Ballot(labels, plants, self._label_sizes[labels])
 
-    @lazy
+    @cached_property
     def _label_sizes(self) -> NDArray[np.int64]:
         return np.bincount(self.catalogue.codes("label"))
 
-    @lazy
+    @cached_property
     def _labelled(self) -> NDArray[np.bool_]:
         return self.catalogue.codes("label") > 0
 

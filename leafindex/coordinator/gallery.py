@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +25,6 @@ EXACT_UP_TO = 8192
 SKETCHES_READ = 65_536
 """About this many allowed images' sketches are read in a space, however large the collection."""
 _RESCORED_PER_HIT = 10
-
-_Reply = TypeVar("_Reply")
 
 
 @dataclass(frozen=True)
@@ -130,6 +127,6 @@ class _Inquiry:
         replies = self._answered(self.shards.shortlist(query, self.allowed, count, probes))
         return {key: Hits.best([reply[key] for reply in replies], count) for key in query}
 
-    def _answered(self, replies: Sequence[_Reply | None]) -> list[_Reply]:
+    def _answered[Reply](self, replies: Sequence[Reply | None]) -> list[Reply]:
         self.missing |= {f"shard {at}" for at, reply in enumerate(replies) if reply is None}
         return [reply for reply in replies if reply is not None]

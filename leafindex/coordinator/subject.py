@@ -13,7 +13,7 @@ class Subject:
     _described: dict[int, Descriptors] = field(default_factory=dict)
 
     @classmethod
-    def stored(cls, name: str, descriptors: Descriptors) -> "Subject":
+    def stored(cls, name: str, descriptors: Descriptors) -> Subject:
         def pick(channel: Channel) -> Descriptors:
             keys = (space.key for space in channel.spaces())
             return {key: descriptors[key] for key in keys if key in descriptors}

@@ -50,7 +50,7 @@ class Channel(BaseModel, ABC):
     def spaces(self) -> list[Space]: ...
 
     @abstractmethod
-    def describe(self, picture: "Picture", tools: "Tools") -> Descriptors:
+    def describe(self, picture: Picture, tools: Tools) -> Descriptors:
         """Vectors of shape (dimension,) by space key; empty to sit this image out."""
 
     def networks(self) -> list[NetworkSpec]:

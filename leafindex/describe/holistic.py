@@ -26,7 +26,7 @@ class Holistic(Channel):
             Space(f"{self.name}/{part}", "l1", size, 0.05) for part, size in _DIMENSIONS.items()
         ]
 
-    def describe(self, picture: "Picture", tools: "Tools") -> Descriptors:
+    def describe(self, picture: Picture, tools: Tools) -> Descriptors:
         pixels = resize(picture.pixels, _SIDE, _SIDE)
         grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
         hsv = cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV)

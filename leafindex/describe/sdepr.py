@@ -47,7 +47,7 @@ class Sdepr(Channel):
         height, width = self.patch_length, self.patch_length // 2
         return [NetworkSpec(model=VGG_MODEL, height=height, width=width, layers=self.layers)]
 
-    def describe(self, picture: "Picture", tools: "Tools") -> Descriptors:
+    def describe(self, picture: Picture, tools: Tools) -> Descriptors:
         if picture.leaf is None:
             return {}
         pooled = tools.runtime.network(self.networks()[0]).compare_pairs(self.patches(picture.leaf))
@@ -59,7 +59,7 @@ class Sdepr(Channel):
             for pooling in self.poolings
         }
 
-    def patches(self, leaf: "LeafCutout") -> PatchPlan:
+    def patches(self, leaf: LeafCutout) -> PatchPlan:
         frames = patch_frames(leaf.contour, self.points, self.scales).reshape(-1, 3, 2)
         return PatchPlan.of(leaf.pixels, frames, self.patch_length, self.patch_length // 2)
 

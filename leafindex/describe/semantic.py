@@ -35,7 +35,7 @@ class Semantic(Channel):
         model = f"vit_{self.size}_patch14_dinov2.lvd142m"
         return [NetworkSpec(model=model, height=TILE_SIDE, width=TILE_SIDE)]
 
-    def describe(self, picture: "Picture", tools: "Tools") -> Descriptors:
+    def describe(self, picture: Picture, tools: Tools) -> Descriptors:
         if picture.leaf:
             tiles = leaf_tiles(picture.leaf, self.tiles, self.backdrop)
         else:

@@ -33,7 +33,7 @@ class Shape(Channel):
             Space("shape/geometry", "l1", 8, 0.05),
         ]
 
-    def describe(self, picture: "Picture", tools: "Tools") -> Descriptors:
+    def describe(self, picture: Picture, tools: Tools) -> Descriptors:
         outline = picture.outline if self.segmentation == "leaf" else otsu_outline(picture.pixels)
         if outline is None:
             return {}

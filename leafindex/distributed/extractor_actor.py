@@ -1,7 +1,7 @@
 """What runs inside an extractor actor. It writes segments straight to the store, and never commits."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import islice
 
 from leafindex.blobs import open_blobs
@@ -9,7 +9,6 @@ from leafindex.describe.networks.runtime import Runtime
 from leafindex.ingest.bulk import inputs_of
 from leafindex.ingest.describing import Describer, Harvest, Input
 from leafindex.ingest.generation import load_extractor
-from leafindex.lazy import lazy
 from leafindex.sources.item import Item
 from leafindex.sources.part import Part
 from leafindex.store.state import Generation
@@ -25,7 +24,7 @@ class ExtractorActor:
         self._inputs: Iterator[Input] = iter(())
         self._harvests: Iterator[Harvest] = iter(())
 
-    @lazy
+    @cached_property
     def _store(self) -> Store:
         return Store(open_blobs(self._uri))
 

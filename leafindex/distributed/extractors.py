@@ -32,7 +32,7 @@ class ExtractorPool:
 
     def harvests(
         self, parts: Iterable[Part], tick: Callable[[int], None], successor: Generation | None
-    ) -> Generator[Harvest, None, None]:
+    ) -> Generator[Harvest]:
         """One thread drives each actor. A failure ends the run, after what was finished is yielded."""
         results: queue.SimpleQueue[Harvest | BaseException | None] = queue.SimpleQueue()
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]

@@ -25,7 +25,7 @@ class PoolShape:
         cores = [int(node.get("CPU", 0)) for node in nodes]
         gpus = [int(node.get("GPU", 0)) for node in nodes]
         shares = [count * int(1 / gpu_share + 1e-9) for count in gpus] if any(gpus) else cores
-        most = sum(map(min, cores, shares))
+        most = sum(map(min, cores, shares, strict=True))
         if most < 1 or (workers is not None and not 1 <= workers <= most):
             raise UsageError(
                 f"the Ray cluster has room for {most} extractors ({sum(cores)} CPUs, {sum(gpus)} GPUs)"
@@ -35,6 +35,6 @@ class PoolShape:
             return cls(actors, 0, 1)
         for threads in range(_MOST_THREADS, 1, -1):
             fed = (max(0, count - 1) // threads for count in cores)  # each node keeps a core free
-            if sum(map(min, fed, shares)) >= actors:
+            if sum(map(min, fed, shares, strict=True)) >= actors:
                 return cls(actors, gpu_share, threads)
         return cls(actors, gpu_share, 1)

@@ -103,7 +103,7 @@ class RayShards:
         self.actors: list[Any] = []
         self._loaded: tuple[Version, int, bool] | None = None
 
-    def at(self, state: State, profile: Profile, metric: Metric) -> "RemoteShards":
+    def at(self, state: State, profile: Profile, metric: Metric) -> RemoteShards:
         if not self.actors:
             marked = _HOME in ray.cluster_resources()
             actor = ray.remote(ShardActor).options(

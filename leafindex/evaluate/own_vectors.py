@@ -29,7 +29,7 @@ class _Brought(Channel):
     def spaces(self) -> list[Space]:
         return [Space(self.name, self.metric, self.dimension)]
 
-    def describe(self, picture: "Picture", tools: "Tools") -> Descriptors:
+    def describe(self, picture: Picture, tools: Tools) -> Descriptors:
         return {}  # they come from the file, never from pixels
 
 

@@ -60,7 +60,7 @@ def _balanced_choice(ordinals: NDArray[np.int64], labels: NDArray[np.int32]) -> 
     chosen = np.zeros(len(sizes), bool)
     chosen[np.argsort(random.random(len(sizes)) + (sizes < 2))[:_MOST_LABELS]] = True
     late = ~np.repeat(chosen, sizes) | (labels[shuffled] == 0)
-    return np.sort(shuffled[np.lexsort((turn, late))[:MOST_IMAGES]])
+    return np.asarray(np.sort(shuffled[np.lexsort((turn, late))[:MOST_IMAGES]]))
 
 
 def groups_of(codes: NDArray[np.int32]) -> NDArray[np.int64]:

@@ -1,5 +1,7 @@
 """A decoded image and the views of its leaf that channels share."""
 
+from functools import cached_property
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +9,6 @@ from numpy.typing import NDArray
 from leafindex.images.decode import Pixels
 from leafindex.images.geometry import resize_long_side
 from leafindex.images.outline import Outline, find_outline
-from leafindex.lazy import lazy
 from leafindex.records import Kind
 
 THUMBNAIL_SIDE = 320
@@ -31,13 +32,13 @@ class Picture:
         quality = [cv2.IMWRITE_JPEG_QUALITY, 80]
         return cv2.imencode(".jpg", cv2.cvtColor(small, cv2.COLOR_RGB2BGR), quality)[1].tobytes()
 
-    @lazy
+    @cached_property
     def outline(self) -> Outline | None:
         """The leaf's outline, or None when there is none that can be trusted."""
         needed = _TRUSTED_ON_PAPER if self._declared in ("scan", "scan-like") else _TRUSTED
         return find_outline(self.pixels, needed)
 
-    @lazy
+    @cached_property
     def leaf(self) -> "LeafCutout | None":
         return LeafCutout(self.pixels, self.outline.contour) if self.outline else None
 

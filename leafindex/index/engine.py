@@ -90,7 +90,7 @@ class Engine:
 
     def _harvests(
         self, parts: Iterable[Part], tick: Callable[[int], None], successor: Generation | None
-    ) -> Generator[Harvest, None, None]:
+    ) -> Generator[Harvest]:
         inputs = chain.from_iterable(map(inputs_of, parts))
         return self.describer(self.store.refresh(), successor).harvests(inputs, tick)
 

@@ -12,9 +12,7 @@ from leafindex.store.edits import add_images
 from leafindex.store.state import Generation
 from leafindex.store.store import Store
 
-Harvester = Callable[
-    [Iterable[Part], Callable[[int], None], Generation | None], Generator[Harvest, None, None]
-]
+Harvester = Callable[[Iterable[Part], Callable[[int], None], Generation | None], Generator[Harvest]]
 """Describes parts, here or on a cluster, and says how many more inputs it has dealt with.
 
 The last argument is `Describer.successor`.

@@ -92,7 +92,7 @@ class Describer:
 
     def harvests(
         self, items: Iterable[Input], tick: Callable[[int], None] = lambda _: None
-    ) -> Generator[Harvest, None, None]:
+    ) -> Generator[Harvest]:
         """If interrupted, yields what is finished before raising."""
         results: list[Result | Finished] = []
         images, due = 0, time.monotonic() + _COMMIT_SECONDS
@@ -110,7 +110,7 @@ class Describer:
                     full, results = results, []
                     yield self._harvest(full)
                     images, due = 0, time.monotonic() + _COMMIT_SECONDS
-        except (KeyboardInterrupt, Exception):
+        except KeyboardInterrupt, Exception:
             yield self._harvest(results)
             raise
         yield self._harvest(results)
@@ -160,7 +160,7 @@ class Describer:
             return describe_image(extractor, record, data)
         except BadInputError as error:
             return error
-        except (LeafIndexError, OSError, MemoryError, RuntimeError):
+        except LeafIndexError, OSError, MemoryError, RuntimeError:
             raise  # the machine's fault or a model's, and the next image would fare no better
         except Exception as error:
             return BadInputError(record.source, f"cannot be described ({error!r})")

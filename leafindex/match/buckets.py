@@ -88,7 +88,7 @@ class MemoryBuckets:
     def read(self, keys: NDArray[np.uint32]) -> tuple[NDArray[np.int64], Postings]:
         return gather(self.pieces(keys), len(keys))
 
-    def pieces(self, keys: NDArray[np.uint32]) -> list["Piece"]:
+    def pieces(self, keys: NDArray[np.uint32]) -> list[Piece]:
         return [
             (*_look_up(run["keys"], run["starts"], run["directory"], keys), run["postings"])
             for run in self.runs

@@ -89,7 +89,7 @@ class RedisBuckets:
         )
         self._keeper = threading.Thread(target=self._keep, name="redis", daemon=True)
 
-    def at(self, state: State, profile: Profile) -> "RedisView":
+    def at(self, state: State, profile: Profile) -> RedisView:
         key_bits = table_width(state, profile)
         self._goal = goal = _Goal(state, profile, key_bits)
         if goal.layout not in self._serving:

@@ -55,7 +55,7 @@ class Mark:
         return f"{self.end} {self.segment}".encode()
 
     @classmethod
-    def parse(cls, value: bytes | None) -> "Mark | None":
+    def parse(cls, value: bytes | None) -> Mark | None:
         if value is None:
             return None
         end, _, segment = value.decode().partition(" ")

@@ -116,7 +116,7 @@ class Runs:
             return None
         try:
             return map_arrays(self._path(span) / _FILE)
-        except (OSError, ValueError):  # absent, or cut short
+        except OSError, ValueError:  # absent, or cut short
             return None
 
     def _save(self, span: _Span, run: Run) -> None:

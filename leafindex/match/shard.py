@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 
 from leafindex.describe.channel import Descriptors, Space
 from leafindex.kernels import kernel
-from leafindex.lazy import lazy
 from leafindex.match.batch import Batch, Rows, joined_features
 from leafindex.match.metric import UNTAUGHT, Metric
 from leafindex.match.runs import Run, concatenate
@@ -41,7 +41,7 @@ class Hits:
     exact: NDArray[np.float32]
 
     @classmethod
-    def best(cls, parts: Sequence["Hits"], count: int) -> Self:
+    def best(cls, parts: Sequence[Hits], count: int) -> Self:
         """The same hits however the images were divided among `parts`."""
         ordinals = np.concatenate([np.empty(0, np.int64), *(part.ordinals for part in parts)])
         rough = np.concatenate([np.empty(0, np.float32), *(part.rough for part in parts)])
@@ -153,7 +153,7 @@ class Shard:
                     distances[held] = inlier_distance(inliers)
         return scores
 
-    @lazy
+    @cached_property
     def _code_bounds(self) -> list[NDArray[np.int64]]:
         return [np.concatenate([[0], run["counts"].cumsum()]) for run in self.codes]
 

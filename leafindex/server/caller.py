@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, get_args
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPBearer
@@ -12,8 +12,6 @@ from leafindex.server.bodies import Image
 from leafindex.server.keys import Key, Role
 from leafindex.store.catalogue import Where
 from leafindex.store.filters import parse_filters
-
-View = TypeVar("View", bound=Image)
 
 _ROLES = get_args(Role)
 
@@ -53,7 +51,7 @@ class Caller:
                 raise HTTPException(403, f"only curators filter by {field!r}: use {allowed}")
         return where
 
-    def view(self, record: Record, shape: type[View], **more: Any) -> View:
+    def view[View: Image](self, record: Record, shape: type[View], **more: Any) -> View:
         """The one way in which a record leaves the server."""
         fields = dict(record) | {"conflict": record.conflict}
         if not self.curates:

@@ -4,13 +4,10 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from leafindex.server.metrics import Metrics
 from leafindex.server.refusals import try_later
 from leafindex.server.watchdog import Watchdog
-
-T = TypeVar("T")
 
 
 class Lane:
@@ -31,7 +28,7 @@ class Lane:
         """Running or waiting. Only the event loop changes it."""
         metrics.pending.labels(name).set_function(lambda: self.pending)
 
-    async def run(self, work: Callable[[], T]) -> T:
+    async def run[T](self, work: Callable[[], T]) -> T:
         if self.pending >= self._room:
             raise try_later(429, f"the {self._name} queue is full")
         queued = time.perf_counter()

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import cv2
 import numpy as np
@@ -27,8 +27,6 @@ from leafindex.server.refusals import try_later
 from leafindex.server.settings import MAX_CONNECTIONS, Settings
 from leafindex.server.uploads import Upload
 from leafindex.server.watchdog import Watchdog
-
-T = TypeVar("T")
 
 _GPU_CALLERS = 16  # their calls to a network share a batch, so more of them than cores still pays
 _THUMBNAIL_READERS = 32
@@ -69,7 +67,7 @@ class Service:
         if not self.ready.is_set():
             raise try_later(503, "the server is still loading its models", 2)
 
-    async def ask(
+    async def ask[T](
         self,
         files: Sequence[UploadFile],
         kind: Kind | None,

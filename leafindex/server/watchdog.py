@@ -2,13 +2,11 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from leafindex.blobs.protocol import Blobs
 from leafindex.errors import UnavailableError
 from leafindex.store.log import commit_key
-
-T = TypeVar("T")
 
 _PROBE_THREADS = 4  # so that one dead connection does not pass for a dead store
 
@@ -22,7 +20,7 @@ class Watchdog:
         self._pool = ThreadPoolExecutor(_PROBE_THREADS, "watchdog")
         self._probe: asyncio.Task[str | None] | None = None
 
-    async def result(self, job: asyncio.Future[T]) -> T:
+    async def result[T](self, job: asyncio.Future[T]) -> T:
         """A job that is given up on is dropped if it is still queued, and otherwise runs on."""
         try:
             while not (await asyncio.wait([job], timeout=self._pause))[0]:

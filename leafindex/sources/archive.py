@@ -1,10 +1,10 @@
 """The images in a zip, a tar or a WebDataset shard."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from leafindex.blobs.files import File
 from leafindex.errors import BadInputError
-from leafindex.lazy import lazy
 from leafindex.sources.item import Item
 from leafindex.sources.layout import (
     SIDECAR_SUFFIXES,
@@ -69,7 +69,7 @@ class Archive:
                 return list(filter(None, found))
         return []
 
-    @lazy
+    @cached_property
     def _side_files(self) -> dict[str, Member]:
         def wanted(uri: str) -> bool:
             return _is_sidecar(uri) or folder_and_name(uri)[1] in TABLE_NAMES

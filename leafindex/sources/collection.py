@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from itertools import groupby, islice
 from typing import Any, get_args
 
@@ -12,7 +13,6 @@ from braceexpand import braceexpand
 
 from leafindex.blobs.files import File, absolute, find_file, is_hidden, walk
 from leafindex.errors import BadInputError, NotFoundError, UsageError
-from leafindex.lazy import lazy
 from leafindex.records import clean_label
 from leafindex.sources.cells import DateOrder
 from leafindex.sources.columns import Reading
@@ -56,7 +56,7 @@ class Collection:
     """Reject the images of a server that stays down, instead of stopping."""
 
     @classmethod
-    def of(cls, sources: Sequence["Location | Collection"], **options: Any) -> "Collection":
+    def of(cls, sources: Sequence[Location | Collection], **options: Any) -> Collection:
         """Checks the options, and that every source exists, before any work is done."""
         if len(sources) == 1 and isinstance(sources[0], Collection) and not options:
             return sources[0]
@@ -74,7 +74,7 @@ class Collection:
             load_metadata(table, collection.rules.reading)
         return collection
 
-    @lazy
+    @cached_property
     def rules(self) -> Rules:
         if self.date_order not in (None, *get_args(DateOrder)):
             raise UsageError("the order of dates is dmy or mdy")

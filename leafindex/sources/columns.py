@@ -3,10 +3,9 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from leafindex.errors import BadInputError
-from leafindex.lazy import lazy
 from leafindex.records import DETAIL_FIELDS, MAX_TEXT_LENGTH
 from leafindex.sources.cells import (
     MISSING,
@@ -130,7 +129,7 @@ class Columns:
             "Settle it with --date-order dmy or --date-order mdy",
         )
 
-    @lazy
+    @cached_property
     def _evident_order(self) -> DateOrder | None:
         """The order that dates such as 25/03/2024 prove, if they all prove the same."""
         at = self.names.index("date")

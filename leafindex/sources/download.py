@@ -67,7 +67,7 @@ class Downloader:
                     response.release_conn()
         except BadInputError:
             raise
-        except (LocationValueError, ValueError):
+        except LocationValueError, ValueError:
             raise BadInputError(name, "not a valid URL, or redirected to an invalid one") from None
         except (HTTPError, OSError) as error:
             if isinstance(error, SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):

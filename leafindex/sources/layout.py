@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from leafindex.errors import BadInputError
 from leafindex.sources.cells import simplified
@@ -35,9 +35,6 @@ class _Named(Protocol):
     def uri(self) -> str: ...
 
 
-_File = TypeVar("_File", bound=_Named)
-
-
 def folder_fields(folders: Sequence[str]) -> dict[str, str]:
     """The label is the nearest folder that is neither a split nor a mere container."""
     fields = {}
@@ -49,9 +46,11 @@ def folder_fields(folders: Sequence[str]) -> dict[str, str]:
     return fields
 
 
-def same_stems(files: Iterable[_File | BadInputError]) -> Iterator[list[_File] | BadInputError]:
+def same_stems[Named: _Named](
+    files: Iterable[Named | BadInputError],
+) -> Iterator[list[Named] | BadInputError]:
     """Group `a.jpg` with `a.xml`, though a sorted listing has `a.mask.png` between them."""
-    unfinished: dict[str, list[_File]] = {}
+    unfinished: dict[str, list[Named]] = {}
     for file in files:
         if isinstance(file, BadInputError):
             yield file

@@ -90,5 +90,5 @@ def _find(place: str) -> File | None:
         return None
     try:
         return find_named(absolute(place))
-    except (PermissionError, ValueError):  # the latter for a character that no path can hold
+    except PermissionError, ValueError:  # the latter for a character that no path can hold
         return None

@@ -1,18 +1,14 @@
 """An array that grows at the end while readers keep unchanging views of it."""
 
-from typing import Generic, TypeVar
-
 import numpy as np
 from numpy.typing import NDArray
 
-_Item = TypeVar("_Item", bound=np.generic)
 
-
-class Growing(Generic[_Item]):
-    def __init__(self, dtype: type[_Item], blank: int) -> None:
-        self._buffer: NDArray[_Item] = np.empty(0, dtype)
+class Growing[Item: np.generic]:
+    def __init__(self, dtype: type[Item], blank: int) -> None:
+        self._buffer: NDArray[Item] = np.empty(0, dtype)
         self._blank = blank
-        self.view: NDArray[_Item] = self._buffer
+        self.view: NDArray[Item] = self._buffer
 
     def put(self, positions: NDArray[np.int64], values: NDArray[np.generic] | int) -> None:
         """Set values, growing to fit. Copies only to grow, or to change what a view shows."""

@@ -3,7 +3,6 @@
 import json
 import zlib
 from contextlib import suppress
-from typing import TypeVar
 
 from leafindex.blobs.protocol import Blobs
 from leafindex.errors import NotFoundError, StoreError
@@ -11,8 +10,6 @@ from leafindex.store.sealed import damaged
 from leafindex.store.state import FORMAT_VERSION, Commit, State
 
 CHECKPOINT_EVERY = 1000
-
-_Document = TypeVar("_Document", Commit, State)
 
 
 def commit_key(number: int) -> str:
@@ -69,10 +66,10 @@ class Log:
                 self._blobs.create(f"checkpoints/{after.commit:012d}.json", _encode(after))
         return after
 
-    def _read(self, key: str, kind: type[_Document]) -> _Document | None:
+    def _read[Document: (Commit, State)](self, key: str, kind: type[Document]) -> Document | None:
         try:
             data = self._blobs.read(key)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         body, _, checksum = data.rstrip(b"\n").rpartition(b"\n")
         if checksum != _checksum(body):

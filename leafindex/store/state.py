@@ -99,7 +99,7 @@ class State(_Frozen):
     changes_since_fit: int = 0
     """Records added, changed, removed or restored."""
 
-    def after(self, commit: Commit) -> "State":
+    def after(self, commit: Commit) -> State:
         changes: dict[str, Any] = {
             "commit": self.commit + 1,
             "next_ordinal": max([self.next_ordinal, *(part.end for part in commit.segments)]),

@@ -70,7 +70,8 @@ def test_a_hidden_label_is_none_and_a_row_without_bytes_is_named(tmp_path):
 def test_parquet_written_by_datasets(empty, photos, tmp_path, monkeypatch):
     for name in ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "HF_HUB_DISABLE_TELEMETRY"):
         monkeypatch.setenv(name, "1")
-    datasets = pytest.importorskip("datasets")
+    import datasets
+
     names = sorted({path.parent.name for path in paths(photos)})
     features = datasets.Features(image=datasets.Image(), label=datasets.ClassLabel(names=names))
     rows = [

@@ -42,11 +42,11 @@ class Local(Channel):
     def spaces(self) -> list[Space]:
         return [Space(LOCAL, "matches", CODE_BITS, 0.3)]
 
-    def describe(self, picture: "Picture", tools: "Tools") -> Descriptors:
+    def describe(self, picture: Picture, tools: Tools) -> Descriptors:
         points, descriptors = self.features(picture)
         return {LOCAL: tools.hash_model.encode(points, descriptors)} if len(points) else {}
 
-    def features(self, picture: "Picture") -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def features(self, picture: Picture) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Points (n, 2) in fractions of the picture's long side, and descriptors (n, 280)."""
         pixels, origin, side = picture.pixels, np.zeros(2, np.float32), self.side
         if self.region == "leaf" and (leaf := picture.leaf):

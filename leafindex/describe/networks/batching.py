@@ -3,24 +3,20 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import Generic, TypeVar
 
 _MOST_CALLERS = 64
 
-_Input = TypeVar("_Input")
-_Output = TypeVar("_Output")
 
-
-class Coalesced(Generic[_Input, _Output]):
+class Coalesced[Input, Output]:
     """Calls that arrive while one is running go together in the next. A lone call never waits."""
 
-    def __init__(self, run: Callable[[list[_Input]], Iterable[_Output]]) -> None:
+    def __init__(self, run: Callable[[list[Input]], Iterable[Output]]) -> None:
         self._run = run
-        self._waiting: list[tuple[_Input, Future[_Output]]] = []
+        self._waiting: list[tuple[Input, Future[Output]]] = []
         self._running = threading.Lock()
 
-    def __call__(self, given: _Input) -> _Output:
-        mine: Future[_Output] = Future()
+    def __call__(self, given: Input) -> Output:
+        mine: Future[Output] = Future()
         self._waiting.append((given, mine))
         with self._running:
             while not mine.done():
