@@ -24,6 +24,8 @@ Kind = Literal["scan", "scan-like", "photograph"]
 MAX_NAME_LENGTH = 500
 MAX_TEXT_LENGTH = 10_000
 MAX_EXTRA_FIELDS = 300
+TAXON_FIELDS = ("common_name", "gbif_taxon_key", "powo_id")
+"""Further fields that describe the label, not the image."""
 
 
 def clean_label(text: str) -> str:

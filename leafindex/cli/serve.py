@@ -27,6 +27,12 @@ def serve(
         list[str] | None,
         typer.Option(metavar="URL", help="Let this site's pages call, with a key."),
     ] = None,
+    allow_urls: Annotated[
+        bool, typer.Option("--allow-urls", help="Download images whose URLs Pl@ntNet clients send.")
+    ] = False,
+    allow_private: Annotated[
+        bool, typer.Option("--allow-private", help="Download them from private addresses too.")
+    ] = False,
     rate: Annotated[int, typer.Option(min=1, help="Requests a minute for a key.")] = Settings.rate,
     queue: Annotated[
         int, typer.Option(min=0, help="How many queries may wait, and how many contributions.")
@@ -46,7 +52,18 @@ def serve(
 
     use_one_arena()
     origins = tuple(origin.rstrip("/") for origin in allow_origin or ())
-    settings = Settings(host, port, keys, queue, rate, tuple(share_field or ()), origins, deadline)
+    settings = Settings(
+        host=host,
+        port=port,
+        keys=keys,
+        queue=queue,
+        rate=rate,
+        shared_fields=tuple(share_field or ()),
+        origins=origins,
+        deadline=deadline,
+        allow_urls=allow_urls,
+        allow_private=allow_private,
+    )
     with leafindex.open(index, shards=shards, redis=redis, ray=ray, deadline=deadline) as opened:
         Server(opened, settings).run()
 

@@ -19,6 +19,7 @@ from leafindex.index.engine import Engine
 from leafindex.index.exporting import export
 from leafindex.index.maintenance import Compaction, compact, reindex
 from leafindex.index.reading import named_bytes
+from leafindex.index.taxa import Taxon, taxa
 from leafindex.index.visitors import Rejected, fail, visitors
 from leafindex.ingest.report import IngestReport, Progress
 from leafindex.ingest.single import add_one
@@ -166,6 +167,10 @@ class Index:
     def labels(self) -> dict[str, int]:
         """How many images each label has."""
         return dict(sorted(self.engine.catalogue().counts("label").items()))
+
+    def taxa(self, labels: Sequence[str] | None = None) -> list[Taxon]:
+        """The genus, family, common names and taxon ids that most of each label's images give."""
+        return taxa(self.engine.catalogue(), labels)
 
     def thumbnail(self, id: str) -> bytes:
         """A JPEG of at most 320 pixels a side, with no metadata."""

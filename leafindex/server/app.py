@@ -17,7 +17,15 @@ from leafindex.server.bodies import Problem
 from leafindex.server.gate import Gate
 from leafindex.server.keys import Keyring
 from leafindex.server.refusals import answer_errors
-from leafindex.server.routes import browsing, contributions, health, plantnet, queries, review
+from leafindex.server.routes import (
+    browsing,
+    contributions,
+    health,
+    plantnet,
+    plantnet_taxonomy,
+    queries,
+    review,
+)
 from leafindex.server.service import Service
 from leafindex.server.settings import MAX_BODY_BYTES, MAX_FORM_FIELDS, MAX_IMAGES, Settings
 
@@ -48,7 +56,8 @@ def create_app(service: Service, settings: Settings) -> FastAPI:
     answer_errors(app)
     for routes in (queries, browsing, contributions, review):
         app.include_router(routes.router, prefix="/v1", responses=_PROBLEMS)
-    app.include_router(plantnet.router, prefix="/v2")
+    for routes in (plantnet, plantnet_taxonomy):
+        app.include_router(routes.router, prefix="/v2")
     app.include_router(health.router, responses=_PROBLEMS)
     app.mount("/page", StaticFiles(directory=_PAGE), name="page")
 

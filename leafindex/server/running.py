@@ -24,6 +24,8 @@ class Server:
         """Takes the port at once, so that a clash is known before any model is loaded."""
         if settings.origins and not settings.keys:
             raise UsageError("other sites' pages can be allowed only on a server with --keys")
+        if settings.allow_private and not settings.allow_urls:
+            raise UsageError("--allow-private means nothing without --allow-urls")
         self._keyed = settings.keys is not None
         self._failure: Exception | None = None
         self.service = Service(index, settings)

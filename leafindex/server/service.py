@@ -21,6 +21,7 @@ from leafindex.index.engine import yield_to_queries
 from leafindex.index.explain import explain
 from leafindex.index.review import Reviewer
 from leafindex.records import Kind
+from leafindex.server.image_urls import ImageUrls
 from leafindex.server.lane import Lane
 from leafindex.server.metrics import Metrics
 from leafindex.server.refusals import try_later
@@ -47,6 +48,7 @@ class Service:
         self.inserts = Lane("insert", 1, queue, metrics, watchdog, yield_to_queries)
         # One thread, so that an edit which was given up on cannot land after a later one.
         self.edits = Lane("edit", 1, MAX_CONNECTIONS, metrics, watchdog)
+        self.image_urls = ImageUrls(settings, metrics)
         self.ready = threading.Event()
 
     def warm_up(self) -> None:
@@ -110,6 +112,7 @@ class Service:
     def close(self) -> None:
         for lane in (self.queries, self.explanations, self.thumbnails, self.inserts, self.edits):
             lane.close()
+        self.image_urls.close()
         self._watchdog.close()
         self.reviewer.close()
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from leafindex.records import TAXON_FIELDS
+
 MAX_IMAGES = 5
 MAX_IMAGE_BYTES = 32 << 20
 MAX_BODY_BYTES = 64 << 20
@@ -13,6 +15,7 @@ MAX_FILTERS = 32
 MAX_TOP = 100
 MAX_PAGE = 1000
 MAX_CONNECTIONS = 1000
+DOWNLOAD_SECONDS = 10
 
 PUBLIC_FIELDS = (
     "id",
@@ -20,7 +23,7 @@ PUBLIC_FIELDS = (
     "label",
     "genus",
     "family",
-    "common_name",
+    *TAXON_FIELDS,
     "kind",
     "date",
     "contributor",
@@ -45,3 +48,7 @@ class Settings:
     """Other sites whose pages may call, with a key."""
     deadline: float = 2.0
     """Seconds for which the store may be silent before a request that needs it is answered 503."""
+    allow_urls: bool = False
+    """Download the images whose URLs a Pl@ntNet client sends."""
+    allow_private: bool = False
+    """From private addresses too."""

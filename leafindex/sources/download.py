@@ -40,7 +40,7 @@ class Downloader:
         """A refusal is the image's fault. A server that stays down raises `ConnectionError`."""
         for pause in (*PAUSES, None):
             try:
-                return self._follow(url)
+                return self._follow(url, MAX_DOWNLOAD_BYTES, TOTAL_SECONDS)
             except _OutageError as outage:
                 cause = outage
                 if pause is not None:
@@ -53,14 +53,21 @@ class Downloader:
             "with --skip-unreachable if the server is gone for good."
         )
 
-    def _follow(self, url: str) -> bytes:
-        name, deadline = shown_url(url), time.monotonic() + TOTAL_SECONDS
+    def fetch_once(self, url: str, max_bytes: int, seconds: float) -> bytes:
+        """For a caller who is waiting: one attempt, and an outage too is the image's fault."""
+        try:
+            return self._follow(url, max_bytes, seconds)
+        except _OutageError as outage:
+            raise BadInputError(shown_url(url), f"not reached ({outage})") from None
+
+    def _follow(self, url: str, max_bytes: int, seconds: float) -> bytes:
+        name, deadline = shown_url(url), time.monotonic() + seconds
         try:
             for _ in range(MAX_REDIRECTS + 1):
-                response = self._request(url, name)
+                response = self._request(url, name, min(SILENT_SECONDS, seconds))
                 try:
                     if not (elsewhere := response.get_redirect_location()):
-                        return _body(response, name, deadline)
+                        return _body(response, name, max_bytes, deadline)
                     url = urljoin(url, elsewhere)
                 finally:
                     response.close()  # leaves a connection open only if it was read to the end
@@ -75,7 +82,7 @@ class Downloader:
             raise _OutageError(error) from None
         raise BadInputError(name, f"more than {MAX_REDIRECTS} redirects")
 
-    def _request(self, url: str, name: str) -> urllib3.BaseHTTPResponse:
+    def _request(self, url: str, name: str, silence: float) -> urllib3.BaseHTTPResponse:
         parts = urllib3.util.parse_url(url)
         if parts.scheme not in ("http", "https") or not parts.host:
             raise BadInputError(name, "only http and https URLs are downloaded")
@@ -98,7 +105,7 @@ class Downloader:
                     headers=headers,
                     retries=False,
                     redirect=False,
-                    timeout=SILENT_SECONDS,
+                    timeout=silence,
                     preload_content=False,
                 )
             except urllib3.exceptions.ConnectTimeoutError:  # a refused connection is one too
@@ -131,17 +138,17 @@ def _pools() -> urllib3.PoolManager:
     return urllib3.PoolManager(num_pools=32, maxsize=32)
 
 
-def _body(response: urllib3.BaseHTTPResponse, name: str, deadline: float) -> bytes:
+def _body(response: urllib3.BaseHTTPResponse, name: str, max_bytes: int, deadline: float) -> bytes:
     if response.status >= 500 or response.status in _BUSY:
         asked = response.headers.get("Retry-After", "")
         raise _OutageError(f"HTTP {response.status}", int(asked) if asked.isdecimal() else 0)
     if response.status != 200:
         raise BadInputError(name, f"the server answered HTTP {response.status}")
     data = bytearray()
-    while len(data) + (response.length_remaining or 0) <= MAX_DOWNLOAD_BYTES:
+    while len(data) + (response.length_remaining or 0) <= max_bytes:
         if time.monotonic() > deadline:
-            raise _OutageError(f"not finished in {TOTAL_SECONDS} s")
+            raise _OutageError("not finished in time")
         if not (chunk := response.read1(1 << 16)):
             return bytes(data)
         data += chunk
-    raise BadInputError(name, f"larger than the limit of {MAX_DOWNLOAD_BYTES >> 20} MiB")
+    raise BadInputError(name, f"larger than the limit of {max_bytes >> 20} MiB")

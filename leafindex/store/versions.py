@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from leafindex.records import TAXON_FIELDS
 from leafindex.store.growing import Growing
 from leafindex.store.segments import RECORD_SCHEMA
 
@@ -87,9 +88,14 @@ class Versions:
             if unread := self.tables[column.tables_read :]:
                 column.extend(_texts(pa.concat_tables(unread), field))
                 column.tables_read += len(unread)
-            if len(column.values) == 1 and field not in RECORD_SCHEMA.names:
+            if len(column.values) == 1 and field not in (*RECORD_SCHEMA.names, *TAXON_FIELDS):
                 del self._columns[field]  # callers choose the names, so misses must not pile up
             return column
+
+    def relabelled(self) -> NDArray[np.bool_]:
+        """By version."""
+        chunks = [chunk for table in self.tables for chunk in table["relabelled"].chunks]
+        return np.asarray(pa.chunked_array(chunks, pa.bool_()), np.bool_)
 
     def named(self, field: str, name: str) -> tuple[int, ...]:
         """Ordinals of which some version had this `id`, `external_id` or `origin` (source, NUL, stamp)."""

@@ -1,16 +1,18 @@
 """Pl@ntNet's identification request and reply, so that its clients only change their base URL."""
 
 import datetime
-from typing import Annotated, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, File, Form, HTTPException, Query, Request, UploadFile
+from fastapi import APIRouter, Depends, File, Form, HTTPException, Query, Request, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from leafindex.coordinator.answers import Identification, Prediction
+from leafindex.coordinator.answers import Identification
 from leafindex.coordinator.follower import Snapshot
 from leafindex.coordinator.identify import identify
 from leafindex.coordinator.subject import Subject
+from leafindex.index.taxa import Taxon
 from leafindex.server.bodies import Image
 from leafindex.server.caller import Calling
 from leafindex.server.service import Serving
@@ -19,17 +21,17 @@ from leafindex.server.settings import MAX_IMAGES, MAX_TOP
 _DEFAULT_RESULTS = 10
 
 
-class _Camel(BaseModel):
+class Camel(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
 
 
-class Failure(_Camel):
+class Failure(Camel):
     status_code: int
     error: str
     message: str
 
 
-class Asked(_Camel):
+class Asked(Camel):
     project: str
     images: list[str]
     organs: list[str]
@@ -37,7 +39,7 @@ class Asked(_Camel):
     no_reject: bool
 
 
-class ScientificName(_Camel):
+class ScientificName(Camel):
     scientific_name_without_author: str
     scientific_name_authorship: str = ""
     scientific_name: str
@@ -49,12 +51,12 @@ class Species(ScientificName):
     common_names: list[str]
 
 
-class Date(_Camel):
+class Date(Camel):
     timestamp: int | None
     string: str
 
 
-class Related(_Camel):
+class Related(Camel):
     organ: Literal["leaf"] = "leaf"
     author: str
     license: str
@@ -63,13 +65,20 @@ class Related(_Camel):
     url: dict[Literal["o", "m", "s"], str]
 
 
-class Result(_Camel):
+class Reference(Camel):
+    id: str | None
+    """Null when no record gives one. The key stays, because clients index into it."""
+
+
+class Result(Camel):
     score: float
     species: Species
     images: list[Related] = Field([], exclude_if=lambda images: not images)
+    gbif: Reference
+    powo: Reference
 
 
-class Reply(_Camel):
+class Reply(Camel):
     query: Asked
     language: str
     prefered_referential: str
@@ -79,51 +88,90 @@ class Reply(_Camel):
     remaining_identification_requests: int
 
 
-router = APIRouter(
-    tags=["Pl@ntNet"], responses={"4XX": {"model": Failure}, 503: {"model": Failure}}
-)
+@dataclass
+class Options:
+    project: str
+    request: Request
+    caller: Calling
+    related: Annotated[bool, Query(alias="include-related-images")] = False
+    no_reject: Annotated[bool, Query(alias="no-reject")] = False
+    count: Annotated[int, Query(alias="nb-results", ge=1)] = _DEFAULT_RESULTS
+    lang: Annotated[str, Query(max_length=20)] = "en"
+
+
+FAILURES: dict[int | str, dict[str, Any]] = {"4XX": {"model": Failure}, 503: {"model": Failure}}
+
+router = APIRouter(tags=["Pl@ntNet"], responses=FAILURES)
 
 
 @router.post("/identify/{project}")
 async def identify_as_plantnet(
-    project: str,
-    request: Request,
-    caller: Calling,
+    options: Annotated[Options, Depends()],
     service: Serving,
     images: Annotated[list[UploadFile], File(min_length=1, max_length=MAX_IMAGES)],
     organs: Annotated[list[str], Form(default_factory=list)],
-    related: Annotated[bool, Query(alias="include-related-images")] = False,
-    no_reject: Annotated[bool, Query(alias="no-reject")] = False,
-    count: Annotated[int, Query(alias="nb-results", ge=1)] = _DEFAULT_RESULTS,
-    lang: Annotated[str, Query(max_length=20)] = "en",
 ) -> Reply:
     """Every `project` means this index. The key may also travel as `api-key` in the query."""
-    if organs and len(organs) != len(images):
-        raise HTTPException(400, f"{len(organs)} organs for {len(images)} images: give one each")
+    return await _identify(service, images, _one_each(organs, len(images)), options)
+
+
+@router.get("/identify/{project}")
+async def identify_urls_as_plantnet(
+    options: Annotated[Options, Depends()],
+    service: Serving,
+    images: Annotated[list[str], Query(min_length=1, max_length=MAX_IMAGES)],
+    organs: Annotated[list[str], Query(default_factory=list)],
+) -> Reply:
+    """`images` are URLs. Refused unless the server was started with `--allow-urls`."""
+    organs = _one_each(organs, len(images))
+    async with service.image_urls.downloaded(images) as files:
+        return await _identify(service, files, organs, options)
+
+
+def _one_each(organs: list[str], images: int) -> list[str]:
+    if organs and len(organs) != images:
+        raise HTTPException(400, f"{len(organs)} organs for {images} images: give one each")
+    return organs or ["auto"] * images
+
+
+async def _identify(
+    service: Serving, images: list[UploadFile], organs: list[str], options: Options
+) -> Reply:
+    request, caller = options.request, options.caller
 
     def question(snapshot: Snapshot, subjects: list[Subject]) -> Reply:
         catalogue = snapshot.catalogue
         found = identify(snapshot, subjects, snapshot.voters(), top=MAX_TOP)
-        if not found.predictions or (_seems_unknown(found) and not no_reject):
+        if not found.predictions or (_seems_unknown(found) and not options.no_reject):
             raise HTTPException(404, "Species not found")
-        results = []
-        for prediction in found.predictions[:count]:
-            records = catalogue.records([catalogue.resolve(id) for id in prediction.examples])
-            examples = [caller.view(record, Image) for record in records]
-            base = str(request.base_url).rstrip("/")
-            shown = [_related(example, base) for example in examples] if related else []
-            species = _species(prediction, examples)
-            results.append(Result(score=prediction.score, species=species, images=shown))
+        predictions, results = found.predictions[: options.count], []
+        taxa = {one.label: one for one in service.index.taxa([one.label for one in predictions])}
+        base = str(request.base_url).rstrip("/")
+        for prediction in predictions:
+            ids = prediction.examples if options.related else []
+            records = catalogue.records([catalogue.resolve(id) for id in ids])
+            shown = [_related(caller.view(record, Image), base) for record in records]
+            # The label's last image may have been removed since the vote.
+            taxon = taxa.get(prediction.label) or Taxon(prediction.label)
+            results.append(
+                Result(
+                    score=prediction.score,
+                    species=_species(taxon),
+                    images=shown,
+                    gbif=Reference(id=taxon.gbif_taxon_key),
+                    powo=Reference(id=taxon.powo_id),
+                )
+            )
         return Reply(
             query=Asked(
-                project=project,
+                project=options.project,
                 images=[subject.name for subject in subjects],
-                organs=organs or ["auto"] * len(images),
-                include_related_images=related,
-                no_reject=no_reject,
+                organs=organs,
+                include_related_images=options.related,
+                no_reject=options.no_reject,
             ),
-            language=lang,
-            prefered_referential=project,
+            language=options.lang,
+            prefered_referential=options.project,
             best_match=found.predictions[0].label,
             results=results,
             version=f"leafindex {request.app.version} (commit {catalogue.state.commit})",
@@ -139,15 +187,12 @@ def _seems_unknown(found: Identification) -> bool:
     return not found.confident and 1 - sum(scores) > scores[0]
 
 
-def _species(prediction: Prediction, examples: list[Image]) -> Species:
-    genus = next((one.genus for one in examples if one.genus), "")
-    family = next((one.family for one in examples if one.family), "")
-    common = (name for one in examples if (name := one.extra.get("common_name")))
+def _species(taxon: Taxon) -> Species:
     return Species(
-        **dict(_name(prediction.label)),
-        genus=_name(genus),
-        family=_name(family),
-        common_names=list(dict.fromkeys(common)),
+        **dict(_name(taxon.label)),
+        genus=_name(taxon.genus or ""),
+        family=_name(taxon.family or ""),
+        common_names=list(taxon.common_names),
     )
 
 
