@@ -16,6 +16,7 @@ from typing import Annotated
 import typer
 
 import leafindex
+from leafindex.cli.app import run
 from leafindex.cli.cluster import GpuShare, RayAddress, RedisUrls, Workers
 from leafindex.cli.options import IndexUri
 
@@ -62,4 +63,4 @@ def nightly(
 
 
 if __name__ == "__main__":
-    app()
+    run(app, job=True)

@@ -9,4 +9,4 @@ from leafindex.cli.app import main
 
 if __name__ == "__main__":
     sys.argv.insert(1, "reindex")
-    main()
+    main(job=True)

@@ -39,3 +39,8 @@ class UnavailableError(LeafIndexError):
 
 class RemovedError(LeafIndexError):
     """The image was removed, and stays out until it is restored."""
+
+
+def unexpected(error: BaseException) -> BaseException | None:
+    """For a log's `exc_info`: the error, unless its message alone tells the operator what to do."""
+    return None if isinstance(error, LeafIndexError | OSError) else error

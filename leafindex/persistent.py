@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Callable
 
+from leafindex.errors import unexpected
+
 _log = logging.getLogger(__name__)
 
 
@@ -18,5 +20,5 @@ class Persistent:
             self._last_error = ""
         except Exception as error:  # whatever it is, the next attempt may succeed
             if str(error) != self._last_error:
-                _log.warning("%s: %s", self._consequence, error)
+                _log.warning("%s: %s", self._consequence, error, exc_info=unexpected(error))
             self._last_error = str(error)

@@ -1,59 +1,90 @@
-"""The `leafindex` command. Commands import what they need when they run, to keep `--help` quick."""
+"""Start the `leafindex` command or a job, and end it with the right status.
+
+Nothing slow is imported at the top, so that Ctrl-C is handled from the first moment.
+"""
 
 import atexit
 import gc
-import logging
+import os
+import signal
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from types import FrameType
+from typing import NoReturn
 
-import typer
+from leafindex.errors import UsageError
 
-from leafindex.cli import demo, evaluate, ingest, maintain, manage, query, serve
-from leafindex.cli.console import FAILED, INTERRUPTED, WRONG_USAGE, NoteHandler, note
-from leafindex.errors import LeafIndexError, UsageError
-
-app = typer.Typer(
-    help="Identify and search leaf images against your own collection.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for module in (ingest, query, manage, maintain, serve, demo):
-    for command in module.COMMANDS:
-        app.command()(command)
-app.add_typer(evaluate.app, name="evaluate")
+_INTERRUPTED = 128 + signal.SIGINT
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
+def main(*, job: bool = False) -> None:
+    def command() -> None:
+        from leafindex.cli.commands import app
 
-        print(f"leafindex {version('leafindex')}")
-        raise typer.Exit
+        app(prog_name="leafindex")
 
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    pass
+    run(command, job=job)
 
 
-def main() -> None:
+def run(command: Callable[[], object], *, job: bool) -> None:
+    """A job's messages are a log: see `start_log`."""
+    interrupts = _Interrupts()
+    try:
+        _run(command, job, interrupts)
+    except BaseException:
+        if not interrupts.seen:
+            raise
+    finally:
+        interrupts.ending = True
+    if interrupts.seen:  # a library may have turned it into an error of its own, or swallowed it
+        sys.exit(_INTERRUPTED)
+
+
+def _run(command: Callable[[], object], job: bool, interrupts: _Interrupts) -> None:
     # Imports make a million objects that stay, and sweeping them is a tenth of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    log = logging.getLogger("leafindex")
-    log.setLevel(logging.INFO)
-    log.handlers = [NoteHandler()]
+    from leafindex.cli.console import FAILED, WRONG_USAGE, report_failure, start_log, start_notes
+    from leafindex.describe.networks.cores import limit_thread_pools
+
+    limit_thread_pools()
+    (start_log if job else start_notes)()
     try:
-        app(prog_name="leafindex")
-    except (LeafIndexError, OSError) as error:
-        note(f"error: {error}")
+        command()
+    except Exception as error:
+        if not interrupts.seen:
+            report_failure(error)
         sys.exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED)
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
+
+
+class _Interrupts:
+    """Ctrl-C raises KeyboardInterrupt where that can unwind, and elsewhere ends the process."""
+
+    def __init__(self) -> None:
+        self.seen = self.ending = False
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # not if it is ignored
+            signal.signal(signal.SIGINT, self._interrupt)
+            sys.unraisablehook = self._unraisable
+
+    def _interrupt(self, _signal: int, frame: FrameType | None) -> None:
+        self.seen = True
+        # An extension that is interrupted as it loads may print the error itself, or abort.
+        if self.ending or _importing(frame):
+            _quit()
+        raise KeyboardInterrupt
+
+    def _unraisable(self, unraisable: sys.UnraisableHookArgs) -> None:
+        if self.seen:  # it arrived in a finaliser or in a callback from C, as numba's compiler has
+            _quit()
+        sys.__unraisablehook__(unraisable)
+
+
+def _importing(frame: FrameType | None) -> bool:
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    return frame is not None
+
+
+def _quit() -> NoReturn:
+    """Safe at any moment, as a kill is: what was acknowledged is already durable."""
+    os._exit(_INTERRUPTED)

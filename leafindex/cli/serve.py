@@ -7,6 +7,7 @@ import typer
 
 import leafindex
 from leafindex.cli.cluster import RayAddress, RedisUrls
+from leafindex.cli.console import start_log
 from leafindex.cli.duplicates import duplicates
 from leafindex.cli.keys import KEYS_OPTION, add_key, revoke_key
 from leafindex.cli.options import DEFAULT_INDEX, IndexUri
@@ -50,6 +51,7 @@ def serve(
     from leafindex.memory import use_one_arena
     from leafindex.server.running import Server
 
+    start_log()
     use_one_arena()
     origins = tuple(origin.rstrip("/") for origin in allow_origin or ())
     settings = Settings(

@@ -12,6 +12,7 @@ from leafindex.coordinator.follower import Backends, Follower, Snapshot
 from leafindex.coordinator.subject import Subject
 from leafindex.describe.extractor import Extractor
 from leafindex.describe.networks.runtime import Runtime
+from leafindex.errors import unexpected
 from leafindex.fit.population import Population
 from leafindex.fit.refit import is_due, refit
 from leafindex.images.decode import decode
@@ -150,7 +151,11 @@ class Engine:
             if self._follower.latest:
                 self._follower.catch_up()
         except Exception as error:  # nobody waits on this thread, and the next write tries again
-            _log.warning("The old fit stays, because a new one could not be made: %s", error)
+            _log.warning(
+                "The old fit stays, because a new one could not be made: %s",
+                error,
+                exc_info=unexpected(error),
+            )
         release_freed_memory()
 
     def _poll(self) -> None:

@@ -9,6 +9,7 @@ from leafindex.coordinator.answers import LabelCheck
 from leafindex.coordinator.check import check_label
 from leafindex.coordinator.follower import Snapshot
 from leafindex.coordinator.subject import Subject
+from leafindex.errors import unexpected
 from leafindex.index.duplicates import Duplicate, copies_of, find_duplicates
 from leafindex.index.engine import yield_to_queries
 from leafindex.index.index import Index
@@ -81,7 +82,7 @@ class Reviewer:
         except _StoppedError:
             self.findings.state = "failed"
         except Exception as error:  # whatever it is, the next pass must be able to start
-            _log.warning("The review failed: %s", error)
+            _log.warning("The review failed: %s", error, exc_info=unexpected(error))
             self.findings.state = "failed"
 
     def _look(self, findings: Findings) -> None:

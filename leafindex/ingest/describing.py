@@ -1,5 +1,6 @@
 """Turn items into what a commit needs. Knows nothing of where it runs."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -23,6 +24,8 @@ from leafindex.store.state import Generation
 _SEGMENT_IMAGES = 1024
 _SIGHTINGS = 8192
 _COMMIT_SECONDS = 20
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -163,6 +166,7 @@ class Describer:
         except LeafIndexError, OSError, MemoryError, RuntimeError:
             raise  # the machine's fault or a model's, and the next image would fare no better
         except Exception as error:
+            _log.exception("Describing %s failed unexpectedly.", record.source)
             return BadInputError(record.source, f"cannot be described ({error!r})")
 
     def _harvest(self, results: Sequence[Result | Finished]) -> Harvest:

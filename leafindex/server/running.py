@@ -34,6 +34,7 @@ class Server:
             http="h11",  # it bounds the size of a request's head
             ws="none",
             access_log=False,  # it would print query strings, and the keys in them
+            log_config=None,  # its messages take the form of ours
             log_level="warning",
             server_header=False,
             limit_concurrency=MAX_CONNECTIONS,

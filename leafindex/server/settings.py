@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from leafindex.records import TAXON_FIELDS
-
 MAX_IMAGES = 5
 MAX_IMAGE_BYTES = 32 << 20
 MAX_BODY_BYTES = 64 << 20
@@ -23,7 +21,9 @@ PUBLIC_FIELDS = (
     "label",
     "genus",
     "family",
-    *TAXON_FIELDS,
+    "common_name",
+    "gbif_taxon_key",
+    "powo_id",
     "kind",
     "date",
     "contributor",

@@ -82,5 +82,5 @@ def test_ctrl_c_keeps_what_was_described(tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, leafindex.cli.app; sys.exit(bool({'numpy', 'pyarrow', 'pydantic'} & set(sys.modules)))"
+    script = "import sys, leafindex.cli.commands; sys.exit(bool({'numpy', 'pyarrow', 'pydantic'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", script], check=True)
