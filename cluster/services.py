@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from leafindex.describe.networks.cores import available_cores
 from leafindex.distributed.connection import LOOPBACK, head_home
 
 HERE = Path(__file__).parent
@@ -178,7 +179,7 @@ def ray_nodes(*, gpus: int | None = None) -> Iterator[dict[str, str]]:
                 dashboard_port=port,
                 dashboard_agent_listen_port=agent_port,
             )
-        cluster.add_node(num_cpus=os.cpu_count(), num_gpus=gpus)
+        cluster.add_node(num_cpus=available_cores(), num_gpus=gpus)
         yield environment | {
             "LEAFINDEX_RAY": cluster.address,
             "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{port}",

@@ -17,7 +17,8 @@ RUN for model in vit_small_patch14_dinov2.lvd142m vit_base_patch14_dinov2.lvd142
       hf download "timm/$model" model.safetensors --local-dir "models/$model" || exit 1; \
     done
 
-RUN useradd --create-home --uid 1000 leaf
+# A new volume at /keys takes its owner from this folder.
+RUN useradd --create-home --uid 1000 leaf && install -d -o leaf -m 700 /keys
 USER 1000
 # Without this file a Ray head asks cloud-metadata addresses where it is running.
 RUN echo '{}' > /home/leaf/ray_bootstrap_config.yaml

@@ -1,5 +1,5 @@
 # A cluster on one host. Only the API is published, and only on loopback: put your TLS proxy before it.
-# docs/operations.md says how to make deploy/.env and deploy/keys.
+# docs/operations.md says how to make deploy/.env and the first key.
 name: leafindex
 
 x-s3-credentials: &s3-credentials
@@ -19,6 +19,7 @@ x-leafindex: &leafindex
     AWS_EC2_METADATA_DISABLED: "true"
     LEAFINDEX_INDEX: s3://leaves/index
     LEAFINDEX_REDIS: redis://:${REDIS_PASSWORD:?set it in deploy/.env}@redis:6379
+    LEAFINDEX_SHARD_NODES: "1" # so that the API waits for the worker
     RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set it in deploy/.env}
 
 services:
@@ -60,11 +61,22 @@ services:
       - -c
       - >-
         ray start --address=ray-head:6379 --num-cpus=0 &&
-        exec leafindex serve --host 0.0.0.0 --keys /run/secrets/keys --ray auto --shards 2
-    secrets: [keys]
+        exec leafindex serve --host 0.0.0.0 --keys /keys/keys.json --ray auto --shards 2
+    # The whole folder: revoking replaces the file, and a mount of the file would keep the old one.
+    volumes: [keys:/keys:ro]
     networks: [inside, edge]
     ports: ["127.0.0.1:8000:8000"]
     depends_on: [s3, redis, ray-worker]
+
+  # docker compose run --rm keys add-key NAME
+  keys:
+    image: leafindex:0.1.0
+    build: { context: .., dockerfile: deploy/Dockerfile }
+    profiles: [tools]
+    entrypoint: [leafindex]
+    environment: { LEAFINDEX_KEYS: /keys/keys.json }
+    volumes: [keys:/keys]
+    network_mode: none
 
 networks:
   inside: { internal: true }
@@ -72,6 +84,4 @@ networks:
 
 volumes:
   store: {}
-
-secrets:
-  keys: { file: ./keys }
+  keys: {}

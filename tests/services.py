@@ -44,6 +44,7 @@ def redis_urls(redis_servers):
 def ray_cluster(s3):
     """A head and a worker with two logical GPUs, which this process has joined."""
     os.environ["PYTHONPATH"] = str(ROOT)  # for the channels that tests define
+    os.environ["LEAFINDEX_DEVICE"] = "cpu"  # those GPUs may not exist
     with ray_nodes(gpus=2) as environment:
         connect(environment["LEAFINDEX_RAY"])
         yield environment

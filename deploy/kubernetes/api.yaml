@@ -22,6 +22,8 @@ spec:
             - >-
               ray start --address=ray-head-svc:6379 --num-cpus=0 --object-store-memory=500000000 &&
               exec leafindex serve --host 0.0.0.0 --keys /keys/keys --ray auto --shards 2
+          env:
+            - { name: LEAFINDEX_SHARD_NODES, value: "2" } # or shards could settle on this pod
           envFrom:
             - configMapRef: { name: leafindex }
             - secretRef: { name: leafindex }
@@ -35,7 +37,7 @@ spec:
             httpGet: { path: /healthz, port: http }
           resources:
             requests: { cpu: "4", memory: 6Gi, ephemeral-storage: 12Gi }
-            limits: { memory: 6Gi }
+            limits: { cpu: "4", memory: 6Gi } # thread counts follow the limit
           securityContext: { allowPrivilegeEscalation: false }
           volumeMounts: [{ name: keys, mountPath: /keys, readOnly: true }]
       volumes:

@@ -11,6 +11,12 @@ spec:
         containers:
           - name: head
             image: leafindex
+            # The init container that KubeRay gives a worker gets its `env`, and not its `envFrom`.
+            env: &token
+              - { name: RAY_AUTH_MODE, value: token }
+              - name: RAY_AUTH_TOKEN
+                valueFrom:
+                  secretKeyRef: { name: leafindex, key: RAY_AUTH_TOKEN }
             envFrom: &settings
               - configMapRef: { name: leafindex }
               - secretRef: { name: leafindex }
@@ -21,18 +27,19 @@ spec:
     - groupName: extractors
       replicas: 1
       minReplicas: 1
-      maxReplicas: 8
+      maxReplicas: 8 # only a bound on `replicas`: nothing scales by itself
       rayStartParams: {}
       template:
         spec:
           containers:
             - name: worker
               image: leafindex
+              env: *token
               envFrom: *settings
               resources:
                 limits: { cpu: "9", memory: 24Gi, nvidia.com/gpu: 1 }
     - groupName: shards
-      replicas: 2
+      replicas: 2 # keep LEAFINDEX_SHARD_NODES in api.yaml the same
       minReplicas: 2
       maxReplicas: 8
       rayStartParams:
@@ -43,6 +50,7 @@ spec:
           containers:
             - name: worker
               image: leafindex
+              env: *token
               envFrom: *settings
               resources:
                 requests: { cpu: "2", memory: 16Gi, ephemeral-storage: 40Gi }

@@ -25,8 +25,9 @@ spec:
           readinessProbe:
             tcpSocket: { port: 6379 }
           resources:
-            requests: { cpu: "1", memory: 4Gi }
-            limits: { memory: 4Gi }
+            # For a million images: 9 GB, and a second table beside it during a rebuild.
+            requests: { cpu: "1", memory: 20Gi }
+            limits: { memory: 20Gi }
 ---
 apiVersion: v1
 kind: Service

@@ -1,5 +1,6 @@
 """Blobs as files."""
 
+import errno
 import os
 import sys
 import uuid
@@ -11,6 +12,7 @@ from typing import BinaryIO
 from leafindex.blobs.protocol import BlobInfo
 
 DRAFTS = "drafts"
+_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY)
 
 
 class FolderBlobs:
@@ -84,7 +86,8 @@ def sync_folder(folder: Path) -> None:
     if sys.platform != "win32":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            _sync(descriptor)
+            with _where_supported():  # some network shares sync files, but no folder
+                _sync(descriptor)
         finally:
             os.close(descriptor)
 
@@ -93,6 +96,16 @@ def _sync(descriptor: int) -> None:
     if sys.platform == "darwin":  # its fsync stops at the drive's cache
         import fcntl
 
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-    else:
-        os.fsync(descriptor)
+        with _where_supported():  # network shares have only fsync
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
+@contextmanager
+def _where_supported() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise

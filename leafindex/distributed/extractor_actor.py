@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import cache, cached_property, partial
 from itertools import islice
 
+import ray
+
 from leafindex.blobs import open_blobs
 from leafindex.describe.networks.runtime import Runtime
 from leafindex.ingest.bulk import inputs_of
@@ -20,7 +22,7 @@ class ExtractorActor:
 
     def __init__(self, uri: str, device: str, threads: int) -> None:
         self._uri, self._threads = uri, threads
-        self._runtime = Runtime(device, threads=1)
+        self._runtime = Runtime(device, threads=1, holds_gpu=bool(ray.get_gpu_ids()))
         self._inputs: Iterator[Input] = iter(())
         self._harvests: Iterator[Harvest] = iter(())
 

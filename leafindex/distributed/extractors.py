@@ -1,5 +1,6 @@
 """Describe parts on a pool of Ray actors, each pinned to a GPU, a share of one, or a core."""
 
+import logging
 import queue
 import threading
 import time
@@ -22,6 +23,8 @@ _OUTAGE_ATTEMPTS, _OUTAGE_PAUSE = 4, 2.0
 _CRASHES_PER_PART = 20
 _LOOSE_IMAGES_PER_THREAD = 32
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class ExtractorPool:
@@ -37,6 +40,12 @@ class ExtractorPool:
         results: queue.SimpleQueue[Harvest | BaseException | None] = queue.SimpleQueue()
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         shape = PoolShape.fitting(nodes, self.workers, self.gpu_share)
+        _log.info(
+            "Extractors: %d, with %g GPU each and the device %s.",
+            shape.actors,
+            shape.gpus_each,
+            self.device,
+        )
         todo, taking, stopping = _portions(parts, shape), threading.Lock(), threading.Event()
         workers = [_Worker(self, shape, stopping) for _ in range(shape.actors)]
 

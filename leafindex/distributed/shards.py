@@ -17,6 +17,8 @@ from leafindex.blobs import open_blobs
 from leafindex.coordinator.fitted import Fit
 from leafindex.describe.local.rmmh import FEATURE
 from leafindex.describe.profile import Profile, parse_profile
+from leafindex.distributed.placement import shard_resources
+from leafindex.errors import unexpected
 from leafindex.match.loaders import ShardLoader, cache_of
 from leafindex.match.metric import Metric
 from leafindex.match.shard import Hits, Query, QueryVector, Shard, prepare_query
@@ -27,7 +29,6 @@ from leafindex.store.state import State
 _CONCURRENCY = 4
 _MOST_PENDING = 256  # beyond this a shard is hanging, and calls to it fail at once
 _LOAD_SECONDS = 600
-_HOME = "leafindex_shards"  # if any node has this Ray resource, shards run only on such nodes
 
 _log = logging.getLogger(__name__)
 
@@ -105,9 +106,8 @@ class RayShards:
 
     def at(self, state: State, profile: Profile, metric: Metric) -> RemoteShards:
         if not self.actors:
-            marked = _HOME in ray.cluster_resources()
             actor = ray.remote(ShardActor).options(
-                resources={_HOME: 0.01} if marked else None,
+                resources=shard_resources(),
                 num_cpus=0,  # they must not wait for cores that a nightly ingest holds
                 max_restarts=-1,
                 max_concurrency=_CONCURRENCY,
@@ -170,9 +170,10 @@ class RemoteShards:
             try:
                 answers[calls[call]] = ray.get(call)
             except RayError as error:
-                _log.warning(
-                    "Shard %d failed: %s", calls[call], getattr(error, "cause", None) or "it died"
-                )
+                cause = getattr(error, "cause", None)
+                # The text of Ray's own error holds the actor's traceback.
+                shown = (error if unexpected(cause) else cause) if cause else "it died"
+                _log.warning("Shard %d failed: %s", calls[call], shown)
         return answers
 
 

@@ -6,7 +6,6 @@ visits few runs. Which runs exist depends on the segments alone: every process f
 
 import hashlib
 import operator
-import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Sequence
@@ -21,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.blobs.folder import sync_folder
+from leafindex.describe.networks.cores import available_cores
 from leafindex.match.mapped import map_arrays, write_arrays
 from leafindex.store.state import Segment
 
@@ -97,7 +97,7 @@ class Runs:
                 pieces.append(partial(self._build, segments[position]))
                 position += 1
         if span.images > _MANY_IMAGES:
-            with ThreadPoolExecutor(min(_BUILDERS, os.cpu_count() or 1)) as pool:
+            with ThreadPoolExecutor(min(_BUILDERS, available_cores())) as pool:
                 made = list(pool.map(operator.call, pieces))
         else:
             made = [piece() for piece in pieces]

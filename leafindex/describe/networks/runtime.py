@@ -1,21 +1,21 @@
-"""Choose a device, and hand out one loaded copy of each network."""
+"""Hand out one loaded copy of each network, on one device."""
 
 import os
-import shutil
 import threading
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leafindex.describe.networks.cores import available_cores
+from leafindex.describe.networks.devices import DEVICES, choose_device
 from leafindex.describe.networks.spec import NetworkSpec
 from leafindex.errors import UsageError
 from leafindex.images.patches import PatchPlan
 from leafindex.images.tiles import Tiles
 
-_DEVICES = ("auto", "cpu", "cpu-float", "cuda")
+_CHOOSING = threading.Lock()  # or each thread of an ingest would probe the GPU, and log it
 
 
 class Network(Protocol):
@@ -26,34 +26,25 @@ class Network(Protocol):
         """Consecutive patches of the plan, as pairs, to (pairs, 2, channels)."""
 
 
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 @dataclass
 class Runtime:
     """`cpu` is int8 in ONNX Runtime; `cpu-float` is float32 and `cuda` half precision, in torch."""
 
     requested: str = field(default_factory=lambda: os.environ.get("LEAFINDEX_DEVICE") or "auto")
     threads: int = field(default_factory=available_cores)
+    holds_gpu: bool = False
+    """A GPU was reserved for this process, so `auto` must use it or fail."""
 
     def __post_init__(self) -> None:
-        if self.requested not in _DEVICES:
-            raise UsageError(f"unknown device {self.requested!r}: use one of {', '.join(_DEVICES)}")
+        if self.requested not in DEVICES:
+            raise UsageError(f"unknown device {self.requested!r}: use one of {', '.join(DEVICES)}")
         self._networks: dict[NetworkSpec, Network] = {}
         self._loading = threading.Lock()
 
-    @cached_property
+    @property
     def device(self) -> str:
-        if self.requested != "auto":
-            return self.requested
-        if not shutil.which("nvidia-smi"):  # spares machines with no driver the import of torch
-            return "cpu"
-        import torch
-
-        return "cuda" if torch.cuda.is_available() else "cpu"
+        with _CHOOSING:
+            return choose_device(self.requested, self.holds_gpu)
 
     def network(self, spec: NetworkSpec) -> Network:
         if spec not in self._networks:

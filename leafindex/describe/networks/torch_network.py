@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from torch.nn.functional import grid_sample
 
 from leafindex.describe.networks.batching import Coalesced
+from leafindex.describe.networks.cores import available_cores
 from leafindex.describe.networks.modules import build
 from leafindex.describe.networks.spec import NetworkSpec
-from leafindex.errors import ModelError
 from leafindex.images.patches import PatchPlan
 from leafindex.images.tiles import Tiles
 
@@ -17,8 +17,7 @@ _PIXELS_PER_CALL = {"cuda": 256 * 256 * 128, "cpu": 8 * 256 * 128}
 
 class TorchNetwork:
     def __init__(self, spec: NetworkSpec, device: str) -> None:
-        if device == "cuda" and not torch.cuda.is_available():
-            raise ModelError("the device is set to cuda, but torch finds no GPU")
+        torch.set_num_threads(min(torch.get_num_threads(), available_cores()))
         self._device = device
         self._coalesced: dict[int, Coalesced[Tiles, NDArray[np.float32]]] = {}
         self._module = build(spec).to(device, torch.half if device == "cuda" else torch.float)
