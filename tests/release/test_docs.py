@@ -13,7 +13,7 @@ from tests.helpers import ROOT, leaf_bytes
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNNABLE = ["README.md", "docs/guide.md", "docs/python.md", "docs/architecture.md"]
-RUN_ELSEWHERE = ("make ", "pip install", "leafindex serve")
+RUN_ELSEWHERE = ("make ", "source .venv", "./make-venv.sh", "pip install", "leafindex serve")
 
 
 @pytest.mark.parametrize("page", RUNNABLE)
