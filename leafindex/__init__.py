@@ -1,7 +1,6 @@
 """Identify and search leaf images against your own collection. Start with `leafindex.open`."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
 
 from leafindex.errors import (
     BadInputError,
@@ -14,6 +13,7 @@ from leafindex.errors import (
     UsageError,
 )
 
+TYPE_CHECKING = False  # importing typing would lengthen the moment before Ctrl-C is handled
 if TYPE_CHECKING:
     from leafindex.coordinator.answers import Identification, Match, Prediction, SearchResult
     from leafindex.describe.channel import Channel, Space
@@ -49,7 +49,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     for module, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"{__name__}.{module}"), name)

@@ -34,7 +34,7 @@ def command():
 run(command, job=False)
 """
 MOMENTS = {
-    **{name: WHILE_IMPORTING.format(name) for name in ("logging", "typer", "numpy")},
+    **{name: WHILE_IMPORTING.format(name) for name in ("typing", "logging", "typer", "numpy")},
     "turned into another error": AS_ANOTHER_ERROR,
     "in a callback from C": "import ctypes; run(ctypes.CFUNCTYPE(None)(ctrl_c), job=False)",
     "at exit": "import atexit; atexit.register(ctrl_c); run(int, job=False)",
