@@ -2,7 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,6 +13,14 @@ from leafindex.errors import BadInputError, NotFoundError
 _FIRST_COMMIT = "commits/000000000000.json"
 _MOST_SORTED = 20_000
 _S3_READ_AHEAD = 4 << 20
+# Thumbnails, recycle bins and snapshots of macOS, Windows, Linux and the makers of network drives.
+_SYSTEM_NAMES = re.compile(
+    r"__macosx|(eh)?thumbs\.db|desktop\.ini|lost\+found|found\.\d{3}|system volume information"
+    r"|@(eadir|__thumb|transcode|tmp|sharebin)|[#@~](recently-)?snapshots?|temporary items"
+    r"|[#@$](syno)?recycle([. ]?bin)?|recycle[rd]|(network )?recycle[. ]bin( \d+)?"
+    r"|network trash folder|trashbox",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,15 @@ def find_file(uri: str) -> File | None:
         return _s3_file(uri, entry) if entry else None
     path = Path(uri)
     return _local_file(uri, path.stat()) if path.is_file() else None
+
+
+def find_files(uris: Sequence[str]) -> list[File]:
+    """Those that exist, in the order given. In S3, names that start alike take one request."""
+    if _in_s3(uris[0]):
+        from leafindex.blobs.s3 import find_objects
+
+        return [_s3_file(uri, entry) for uri, entry in find_objects(uris).items()]
+    return list(filter(None, map(find_file, uris)))
 
 
 def walk(uri: str) -> Iterator[File | BadInputError]:
@@ -109,13 +127,8 @@ def _visit(entry: os.DirEntry[str], above: tuple[str, ...]) -> Iterator[File | B
 
 
 def is_hidden(name: str) -> bool:
-    """What operating systems leave beside people's files."""
-    return name.startswith(".") or name.lower() in (
-        "__macosx",
-        "thumbs.db",
-        "desktop.ini",
-        "@eadir",
-    )
+    """What operating systems, network drives and Office leave beside people's files."""
+    return name.startswith((".", "~$")) or bool(_SYSTEM_NAMES.fullmatch(name))
 
 
 def _in_s3(uri: str) -> bool:

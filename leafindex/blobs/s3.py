@@ -4,12 +4,13 @@ import io
 import os
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, BinaryIO, cast
 
 import boto3
+from botocore import UNSIGNED
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from urllib3.exceptions import SSLError
@@ -18,6 +19,7 @@ from leafindex.blobs.protocol import BlobInfo
 from leafindex.errors import StoreError
 
 _CONFLICT_ATTEMPTS = 8
+_MOST_ALIKE = 100
 _SETTINGS = ("LEAFINDEX_S3_TIMEOUT", "AWS_ENDPOINT_URL", "AWS_PROFILE", "AWS_ACCESS_KEY_ID")
 _PROBE = "probes/conditional-write"
 
@@ -29,7 +31,9 @@ def _client() -> Any:
 @cache
 def _client_for(timeout: str | None, *_: str | None) -> Any:
     seconds = float(timeout or 20)
+    session = boto3.session.Session()
     config = Config(
+        signature_version=None if session.get_credentials() else UNSIGNED,  # for public buckets
         connect_timeout=seconds,  # urllib3 also allows each block of an upload only this long
         read_timeout=seconds,
         retries={"mode": "standard", "total_max_attempts": 3},
@@ -38,7 +42,7 @@ def _client_for(timeout: str | None, *_: str | None) -> Any:
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
-    return boto3.session.Session().client("s3", config=config)
+    return session.client("s3", config=config)
 
 
 def _address(uri: str) -> dict[str, str]:
@@ -53,10 +57,14 @@ def _as_os_errors(uri: str) -> Iterator[None]:
         yield
     except ClientError as error:
         code = error.response.get("Error", {}).get("Code", "")
-        if code == "NoSuchKey":
+        if code in ("NoSuchKey", "404"):  # the reply to a HEAD has only its status
             raise FileNotFoundError(2, "no such object", uri) from None
-        if code == "AccessDenied":
-            raise PermissionError(13, "access denied", uri) from None
+        if code in ("AccessDenied", "403"):
+            unsigned = _client().meta.config.signature_version is UNSIGNED
+            cause = "access denied" + ", and no AWS credentials were found" * unsigned
+            raise PermissionError(13, cause, uri) from None
+        if code == "InvalidObjectState":
+            raise PermissionError(13, "it is archived, as in Glacier: restore it", uri) from None
         raise ConnectionError(f"{uri}: {error}") from error
     except (BotoCoreError, SSLError) as error:  # botocore lets this one out of a body being read
         raise ConnectionError(f"{uri}: {error}") from error
@@ -79,7 +87,30 @@ def list_objects(prefix: str, **limits: int) -> Iterator[tuple[str, dict[str, An
 
 def find_object(uri: str) -> dict[str, Any] | None:
     """By listing, because a HEAD's 404 does not say whether the key or the bucket is missing."""
-    return dict(list_objects(uri, MaxItems=1, PageSize=1)).get(uri)
+    try:
+        return dict(list_objects(uri, MaxItems=1, PageSize=1)).get(uri)
+    except PermissionError:  # a policy may allow reading objects, and not listing them
+        if not _address(uri)["Key"]:
+            raise
+    with suppress(FileNotFoundError), _as_os_errors(uri):
+        head = _client().head_object(**_address(uri))
+        return {"Size": head["ContentLength"], "ETag": head["ETag"]}
+    return None
+
+
+def find_objects(uris: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """The entries of those that exist. Who may not list cannot tell "missing" from "denied"."""
+    with suppress(PermissionError):
+        start = os.path.commonprefix(uris)  # noqa: RUF071
+        listed = dict(list_objects(start, MaxItems=_MOST_ALIKE, PageSize=_MOST_ALIKE))
+        if len(listed) < _MOST_ALIKE:
+            return {uri: listed[uri] for uri in uris if uri in listed}
+    found = {}
+    for uri in uris:
+        with suppress(PermissionError):
+            if entry := find_object(uri):
+                found[uri] = entry
+    return found
 
 
 def open_object(uri: str, size: int, buffer_size: int) -> BinaryIO:

@@ -45,6 +45,7 @@ def ingest(
         bool, typer.Option("--dry-run", help="Only show the labels and counts it would take.")
     ] = False,
     encoding: reading.Encoding = None,
+    name_encoding: reading.NameEncoding = None,
     date_order: reading.DateOrder = None,
     image_root: reading.ImageRoot = None,
     allow_private: reading.AllowPrivate = False,
@@ -67,6 +68,7 @@ def ingest(
         name_pattern=name_pattern,
         label=label,
         encoding=encoding,
+        name_encoding=name_encoding,
         date_order=date_order,
         image_root=image_root,
         allow_private=allow_private,

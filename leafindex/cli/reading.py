@@ -30,7 +30,11 @@ NamePattern = Annotated[
 Label = Annotated[str | None, typer.Option(metavar="NAME", help="Give every image this label.")]
 Encoding = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="Of tables and of names in archives, if it is not UTF-8."),
+    typer.Option(metavar="NAME", help="Of the text in tables, if it is not UTF-8."),
+]
+NameEncoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Of the names of files and folders, if it is not UTF-8."),
 ]
 DateOrder = Annotated[
     Literal["dmy", "mdy"] | None,

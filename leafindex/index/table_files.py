@@ -1,10 +1,13 @@
 """Write rows to CSV, Excel or Parquet, so that text stays text and a failure spoils no old file."""
 
 import csv
+import errno
+import os
 import re
 import uuid
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +35,10 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield draft
         draft.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise OSError(f"{path} was not written: {os.strerror(error.errno).lower()}") from None
     finally:
         draft.unlink(missing_ok=True)
 
@@ -57,9 +64,10 @@ def _write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
 def _write_workbook(path: Path, rows: Iterable[Sequence[Any]]) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.writer.excel import ExcelWriter
 
     book = Workbook(write_only=True)
-    sheet = book.create_sheet("leafindex")
+    sheet: Any = book.create_sheet("leafindex")
 
     def cell(value: Any) -> Any:
         if not isinstance(value, str):
@@ -75,5 +83,14 @@ def _write_workbook(path: Path, rows: Iterable[Sequence[Any]]) -> None:
             if number > MAX_SHEET_ROWS:
                 raise UsageError(f"a sheet holds {MAX_SHEET_ROWS:,} rows: write CSV instead")
             sheet.append([cell(value) for value in row])
-    finally:
-        book.save(path)  # the only way to release the sheet's temporary file
+        # `book.save` would leave its zip open after a failure, to fail again when it is collected.
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            ExcelWriter(book, archive).write_data()
+    except BaseException:
+        # So would the generators that write the sheet to a temporary file, which has no public name.
+        for opened in filter(None, (sheet._rows, sheet._writer)):
+            with suppress(Exception):
+                opened.close()
+        if sheet._writer:
+            Path(sheet._writer.out).unlink(missing_ok=True)
+        raise

@@ -5,15 +5,14 @@ from functools import partial
 from itertools import islice
 
 from leafindex.blobs import open_blobs
-from leafindex.blobs.files import find_file
-from leafindex.errors import BadInputError, NotFoundError
+from leafindex.errors import BadInputError
 from leafindex.records import Origin
-from leafindex.sources.collection import Collection
 from leafindex.sources.download import Downloader
 from leafindex.sources.item import Item
 from leafindex.sources.part import BATCH_ITEMS, Batch, Part
 from leafindex.sources.paths import INSIDE, is_web
-from leafindex.sources.streams import read_file
+from leafindex.sources.shard import Shard
+from leafindex.sources.streams import find_source, read_file
 from leafindex.store.edits import original_key
 
 
@@ -30,7 +29,7 @@ def parts_holding(
                 yield Item(source, "", {}, partial(_read_original, uri, id, source))
             elif is_web(source):
                 yield Item(source, "", {}, partial(downloader.fetch, source))
-            elif INSIDE in source and not find_file(source):
+            elif INSIDE in source and not find_source(source):
                 archives[source.partition(INSIDE)[0]] = None
             else:
                 yield Item(source, "", {}, partial(_read_file, source))
@@ -39,9 +38,9 @@ def parts_holding(
     while batch := tuple(islice(items, BATCH_ITEMS)):
         yield Batch(batch)
     for archive in archives:
-        try:
-            yield from Collection.of([archive]).parts()
-        except NotFoundError:
+        if file := find_source(archive):
+            yield Shard.images_of(file)
+        else:
             yield Batch((BadInputError(archive, "the archive is gone"),))
 
 
@@ -53,6 +52,6 @@ def _read_original(uri: str, id: str, source: str) -> bytes:
 
 
 def _read_file(source: str) -> bytes:
-    if file := find_file(source):
+    if file := find_source(source):
         return read_file(file)
     raise BadInputError(source, "the file is gone")

@@ -15,7 +15,8 @@ from leafindex.server.settings import (
     MAX_IMAGE_BYTES,
     Settings,
 )
-from leafindex.sources.download import Downloader, shown_url
+from leafindex.sources.download import Downloader
+from leafindex.sources.urls import public_url
 
 _THREADS = 8
 
@@ -36,7 +37,7 @@ class ImageUrls:
             )
         with ExitStack() as stack:
             files = [
-                UploadFile(stack.enter_context(TemporaryFile()), filename=shown_url(url))
+                UploadFile(stack.enter_context(TemporaryFile()), filename=public_url(url).text)
                 for url in urls
             ]
 

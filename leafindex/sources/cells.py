@@ -27,7 +27,11 @@ _KINDS = {
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.:](\d\d?)[-/.:](\d\d?)(?:[ T][^/]*)?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})(?:[ T,].*)?")
 _SPELLED = ("%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-_DEGREES = re.compile(r"(\d++(?:\.\d++)?)[° ]*(?:([\d.]+)['\u2032] *(?:([\d.]+)\" *)?)?([NSEW])")
+_DEGREES = re.compile(
+    r"([-+NSEW]?) *(\d++(?:\.\d++)?)[°: ]*(?:([\d.]++)['\u2032: ]*(?:([\d.]++)[\"' ]*)?)?([NSEW]?)"
+)
+_DECIMAL = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)(E[-+]?\d++)?", re.ASCII)
+_AXES = {"latitude": (90, "NS"), "longitude": (180, "EW")}
 
 
 def cell_text(value: object) -> str:
@@ -53,15 +57,23 @@ def kind_of(text: str) -> str | None:
     return _KINDS.get(simplified(text))
 
 
-def degrees(text: str) -> str:
-    """A coordinate with a decimal point and a sign. What is no coordinate is left to be refused."""
+def degrees(text: str, axis: str = "latitude") -> str | None:
+    """A coordinate with a decimal point and a sign; None if it is not one on that axis."""
+    most, sides = _AXES[axis]
     text = unicodedata.normalize("NFKC", text.replace("\u2033", '"').replace("\u00ba", "°"))
-    text = text.replace(",", ".").replace("\u2212", "-").rstrip("° ")
-    if found := _DEGREES.fullmatch(text):
+    text = text.replace(",", ".").replace("\u2212", "-").rstrip("° ").upper()
+    if _DECIMAL.fullmatch(text):
+        return text if abs(float(text)) <= most else None
+    if not (found := _DEGREES.fullmatch(text)):
+        return None
+    side = found[1] + found[5]
+    if side in (*sides, "-", "+") or (not side and "°" in text):
         with suppress(ValueError):
-            value = sum(float(found[at + 1] or 0) / 60**at for at in range(3))
-            return str(round(-value if found[4] in "SW" else value, 8))
-    return text
+            whole, minutes, seconds = (float(part or 0) for part in found.group(2, 3, 4))
+            value = whole + minutes / 60 + seconds / 3600
+            if value <= most and max(minutes, seconds) <= 60:
+                return str(round(-value if side in ("S", "W", "-") else value, 8))
+    return None
 
 
 def date_readings(text: str) -> dict[DateOrder, datetime.date]:

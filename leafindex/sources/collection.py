@@ -1,5 +1,6 @@
 """The sources of one ingest, and how to read them. docs/collections.md is the manual."""
 
+import codecs
 import os
 import re
 from collections import Counter
@@ -18,10 +19,11 @@ from leafindex.sources.cells import DateOrder
 from leafindex.sources.columns import Reading
 from leafindex.sources.download import Downloader
 from leafindex.sources.item import Item
+from leafindex.sources.layout import TABLE_NAMES
 from leafindex.sources.metadata import audit, load_metadata
 from leafindex.sources.name_pattern import compile_pattern
 from leafindex.sources.part import BATCH_ITEMS, Batch, Part
-from leafindex.sources.paths import folder_and_name, is_image, is_web
+from leafindex.sources.paths import folder_and_name, is_archive, is_image, is_web
 from leafindex.sources.readers import Found, Source, contents
 from leafindex.sources.rules import Rules
 from leafindex.sources.shard import Shard, is_shard
@@ -47,6 +49,7 @@ class Collection:
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Old labels to new. An index supplies its own."""
     encoding: str = "utf-8"
+    """Of the text in tables."""
     date_order: DateOrder | None = None
     image_root: Location | None = None
     """Where the relative paths of a table given as a source start. By default, beside it."""
@@ -54,6 +57,8 @@ class Collection:
     """Download from private and loopback addresses too."""
     skip_unreachable: bool = False
     """Reject the images of a server that stays down, instead of stopping."""
+    name_encoding: str = "utf-8"
+    """Of the names in archives, and of names on disk that are not UTF-8."""
 
     @classmethod
     def of(cls, sources: Sequence[Location | Collection], **options: Any) -> Collection:
@@ -68,6 +73,10 @@ class Collection:
         roots = list(dict.fromkeys(root for name in names for root in _roots(name)))
         if len(roots) > 1:  # `photos/*` also brings Thumbs.db
             roots = [root for root in roots if not is_hidden(folder_and_name(root)[1])] or roots
+            beside = {folder_and_name(root)[0] for root in roots if is_archive(root)}
+            tables = {f"{folder}/{name}" for folder in beside for name in TABLE_NAMES}
+            if all(is_archive(root) or root in tables for root in roots):
+                roots = list(filter(is_archive, roots))  # each finds the table beside it
         given = {name: value for name, value in options.items() if value is not None}
         collection = cls(roots, **given)
         if table := collection.rules.metadata:
@@ -88,7 +97,10 @@ class Collection:
             for name, wanted in sorted(self.where.items())
         }
         columns = tuple(sorted(self.columns.items()))
-        reading = Reading(columns, text_encoding(self.encoding), self.date_order)
+        names = codecs.lookup(text_encoding(self.name_encoding)).name.removesuffix("-sig")
+        if b"a/.".decode(names, "replace") != "a/.":
+            raise UsageError(f"no file's name is in {self.name_encoding}")
+        reading = Reading(columns, text_encoding(self.encoding), self.date_order, names)
         aliases = dict(sorted(self.aliases.items()))
         return Rules(reading, table, self.name_pattern, self.label, aliases, where)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from leafindex.errors import BadInputError
-from leafindex.records import DETAIL_FIELDS, MAX_TEXT_LENGTH
+from leafindex.records import DETAIL_FIELDS, MAX_TEXT_LENGTH, printable
 from leafindex.sources.cells import (
     MISSING,
     DateOrder,
@@ -18,10 +18,12 @@ from leafindex.sources.cells import (
 )
 from leafindex.sources.stored import Stored
 from leafindex.sources.tables import Table, read_table
+from leafindex.sources.taxa import with_genus
 
 FILE, URL = "file", "url"
 
-_SPECIES = "species scientificname speciesname taxonname taxon latinname specificepithet"
+_EPITHETS = "specificepithet speciesepithet epithet"
+_SPECIES = f"species scientificname speciesname taxonname taxon latinname {_EPITHETS}"
 _CULTIVARS = "cultivar variety cultivarname"
 _USUAL_NAMES = {  # the first that a table has is taken
     FILE: "filename file filepath imagename imagefile imagefilename imagepath path image photo s3uri uri",
@@ -38,6 +40,17 @@ _USUAL_NAMES = {  # the first that a table has is taken
     "latitude": "latitude decimallatitude lat",
     "longitude": "longitude decimallongitude lon lng long",
 }
+_TAXON_IDS = {  # the first that a row fills is copied; a label is a species, so its key comes first
+    "gbif_taxon_key": "gbiftaxonkey specieskey gbifspecieskey gbifspeciesid acceptedtaxonkey "
+    "taxonkey gbiftaxonid gbifkey usagekey",
+    "powo_id": "powoid powotaxonid powo",
+}
+_WANTED = {
+    "date": "a day with its whole year",
+    "kind": "scan, scan-like or photograph",
+    "latitude": "a number of degrees from -90 to 90",
+    "longitude": "a number of degrees from -180 to 180",
+}
 _KNOWN = frozenset(" ".join(_USUAL_NAMES.values()).split())
 _RESERVED = frozenset({*DETAIL_FIELDS, FILE, URL, "id", "source", "owner"})
 _RANKS = frozenset({"kingdom", "phylum", "order", "family"})
@@ -53,6 +66,8 @@ class Reading:
     """(field, column name). An empty name keeps the field from being recognised."""
     encoding: str = "utf-8-sig"
     date_order: DateOrder | None = None
+    name_encoding: str = "utf-8"
+    """Of the names of files, where `encoding` is of the text in them."""
 
     def table(self, file: Stored) -> Table:
         named = {simplified(column) for _, column in self.columns}
@@ -60,14 +75,17 @@ class Reading:
 
 
 class Columns:
-    def __init__(self, table: Table, reading: Reading, *, quiet: bool = False) -> None:
-        self.table, self._reading, self._quiet = table, reading, quiet
+    def __init__(self, table: Table, reading: Reading, reported: set[str] | None = None) -> None:
+        """`reported` is as for `checked`."""
+        self.table, self.reading = table, reading
+        self._reported = set() if reported is None else reported
         try:
             self.names = _field_names(table.header, reading.columns)
         except ValueError as error:
             raise BadInputError(table.name, str(error)) from None
         label = table.header[self.names.index("label")] if "label" in self.names else ""
-        self._epithets = simplified(label) in ("species", "specificepithet")
+        self._epithets = simplified(label) in ("species", "speciesname", *_EPITHETS.split())
+        self._taxon_ids = _taxon_id_columns(table.header)
 
     @property
     def names_images(self) -> bool:
@@ -90,38 +108,19 @@ class Columns:
             for name, cell in zip(self.names, cells, strict=True)
             if name and cell and not (cell in MISSING and name in _RESERVED)
         }
-        label = fields.get("label", "")
-        if self._epithets and "genus" in fields and label.islower():
-            genus = fields["genus"]
-            if not label.startswith((f"{genus.lower()} ", f"{genus.lower()}_")):
-                fields["label"] = f"{genus} {label}"
-        for name in fields.keys() & {"latitude", "longitude"}:
-            fields[name] = degrees(fields[name])
-        if text := fields.pop("kind", None):
-            fields |= self._understood("kind", kind_of(text), text, line)
-        if text := fields.pop("date", None):
-            fields |= self._understood("date", self._date(text, line), text, line)
-        return fields
-
-    def _understood(self, name: str, value: str | None, text: str, line: int) -> dict[str, str]:
-        if value:
-            return {name: value}
-        if not self._quiet:
-            self._quiet = True
-            wanted = (
-                "a day with its whole year" if name == "date" else "scan, scan-like or photograph"
-            )
-            _log.warning(
-                "%s, line %d: the %s %r is not %s. Such values are kept as verbatim_%s.",
-                *(self.table.name, line, name, text, wanted, name),
-            )
-        return {f"verbatim_{name}": text}
+        if self._epithets and "genus" in fields and "label" in fields:
+            fields["label"] = with_genus(fields["genus"], fields["label"])
+        for name, at in self._taxon_ids:
+            if cells[at] and cells[at] not in MISSING:
+                fields.setdefault(name, cells[at].removesuffix(".0"))  # as pandas writes ids
+        day = self._date(fields["date"], line) if "date" in fields else None
+        return checked(fields, day, f"{self.table.name}, line {line}", self._reported)
 
     def _date(self, text: str, line: int) -> str | None:
         readings = date_readings(text)
         if len(set(readings.values())) < 2:
             return next(map(str, readings.values()), None)
-        if order := self._reading.date_order or self._evident_order:
+        if order := self.reading.date_order or self._evident_order:
             return str(readings[order])
         raise BadInputError(
             self.table.name,
@@ -138,7 +137,39 @@ class Columns:
         return orders.pop() if len(orders) == 1 else None
 
 
-def fields_of(values: Mapping[str, object], source: str, reading: Reading) -> dict[str, str]:
+def checked(
+    fields: dict[str, str], day: str | None, place: str, reported: set[str]
+) -> dict[str, str]:
+    """Values in the record's form. One that has none is kept as `verbatim_NAME`, with its image.
+
+    `day` is the date as the format reads it. The first such value of each field is logged, and the
+    field is then added to `reported`.
+    """
+    for name, wanted in _WANTED.items():
+        if not (text := fields.pop(name, None)):
+            continue
+        if (
+            value := day
+            if name == "date"
+            else kind_of(text)
+            if name == "kind"
+            else degrees(text, name)
+        ):
+            fields[name] = value
+            continue
+        fields[f"verbatim_{name}"] = text
+        if name not in reported:
+            reported.add(name)
+            _log.warning(
+                "%s: the %s %r is not %s. Such values are kept as verbatim_%s.",
+                *(printable(place), name, text[:60], wanted, name),
+            )
+    return fields
+
+
+def fields_of(
+    values: Mapping[str, object], source: str, reading: Reading, reported: set[str]
+) -> dict[str, str]:
     """One JSON object, or the parts of a file's name, read as a table of one row."""
     texts = {name: cell_text(value) for name, value in values.items()}
     # Annotation tools and downloaders put whole images and EXIF blocks here.
@@ -146,7 +177,7 @@ def fields_of(values: Mapping[str, object], source: str, reading: Reading) -> di
     kept.pop("exif", None)
     row = (1, list(kept.values()))
     table = Table(source, tuple(kept), lambda: iter([row]))
-    fields = Columns(table, reading, quiet=True).fields(*row)
+    fields = Columns(table, reading, reported).fields(*row)
     fields.pop(FILE, None)
     return fields
 
@@ -198,6 +229,13 @@ def _field_names(header: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -
             fields[at] = f"{name}_{at + 1}" if name in taken else name
             taken.add(fields[at])
     return tuple(fields[at] for at in range(len(header)))
+
+
+@lru_cache(maxsize=64)
+def _taxon_id_columns(header: tuple[str, ...]) -> list[tuple[str, int]]:
+    places = {simplified(name): at for at, name in enumerate(header)}
+    usual = ((field, name) for field, names in _TAXON_IDS.items() for name in names.split())
+    return [(field, places[name]) for field, name in usual if name in places]
 
 
 def _listed(header: Sequence[str]) -> str:

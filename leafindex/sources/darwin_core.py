@@ -1,12 +1,13 @@
 """Darwin Core Archives, such as GBIF's downloads, zipped or unpacked."""
 
 import csv
+import logging
 import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 from xml.etree.ElementTree import Element
 
@@ -18,27 +19,37 @@ from leafindex.sources.cells import simplified
 from leafindex.sources.columns import Reading
 from leafindex.sources.limits import check_sidecar
 from leafindex.sources.lookup import Lookup
-from leafindex.sources.members import names_encoding
-from leafindex.sources.paths import INSIDE, is_absolute, steps
+from leafindex.sources.paths import INSIDE, is_absolute, is_web, steps
 from leafindex.sources.stored import Stored
 from leafindex.sources.streams import find_named, opened
 from leafindex.sources.tables import Row, Table, delimited, text_encoding
+from leafindex.sources.taxa import species_of, with_genus
 from leafindex.sources.zips import checked_zip, open_zipped
 
 Find = Callable[[str], Stored | None]
 
 # An occurrence has over 200 terms. Its own licence is not among these: it does not cover the image.
-_OCCURRENCE_TERMS = """species scientificName taxonRank genus family order kingdom gbifID
+_OCCURRENCE_TERMS = """species scientificName taxonRank genus genericName specificEpithet
+    speciesKey taxonKey family order kingdom gbifID
     occurrenceID eventDate decimalLatitude decimalLongitude countryCode basisOfRecord
     institutionCode catalogNumber recordedBy""".split()  # noqa: SIM905
 _MEDIA_TERMS = {
-    "url": ("accessuri", "identifier"),
+    "url": ("accessuri", "goodqualityaccessuri", "bestqualityaccessuri", "identifier"),
     "creator": ("creator", "rightsholder", "owner"),
     "license": ("license", "usageterms", "webstatement", "rights"),
     "rightsHolder": ("rightsholder", "owner"),
     "references": ("references",),
 }
 _KEY = ""
+_OTHER_MEDIA = re.compile(
+    r"sound|moving|audio|video|\btext\b|interactive|dataset|pdf|json|xml|html|\bmodel/", re.I
+)
+"""In a row's type or format. A IIIF manifest is JSON."""
+_OTHER_URLS = re.compile(
+    r"(\.(pdf|json|html?|mp[34]|m4a|wav|ogg|mov|avi|webm)|/manifest/?)\Z", re.I
+)
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -55,7 +66,7 @@ class _Zipped:
 @contextmanager
 def darwin_core(root: str, zipped: File | None, reading: Reading) -> Iterator[Table | None]:
     """A row for each image; None if the folder or zip is no Darwin Core Archive."""
-    with _files(root, zipped, reading.encoding) as find:
+    with _files(root, zipped) as find:
         meta = _meta(find)
         core = None if meta is None else meta.find("{*}core")
         if meta is None or core is None:
@@ -74,7 +85,7 @@ def darwin_core(root: str, zipped: File | None, reading: Reading) -> Iterator[Ta
         header = (
             "plant",
             *_MEDIA_TERMS,
-            *(one for one in kept.values() if one not in _MEDIA_TERMS),
+            *(one for one in dict.fromkeys(["species", *kept.values()]) if one not in _MEDIA_TERMS),
         )
         occurrences = (
             (row[_KEY], {term: row[simple] for simple, term in kept.items()})
@@ -83,24 +94,27 @@ def darwin_core(root: str, zipped: File | None, reading: Reading) -> Iterator[Ta
         with Lookup(occurrences) as lookup:
 
             def rows() -> Iterator[Row]:
-                for line, image in _images(root, find, core, media):
+                for line, image in _images(
+                    root, find, media, core if "associatedmedia" in terms else None
+                ):
                     found = lookup.get(image[_KEY])
                     found["plant"] = found.get("gbifID") or found.get("occurrenceID") or image[_KEY]
                     for name, sources in _MEDIA_TERMS.items():
-                        found[name] = next(filter(None, map(image.get, sources)), "")
+                        found[name] = _first(image, sources)
                     found["creator"] = found["creator"] or found.get("recordedBy", "")
+                    found["species"] = _species(found)
                     yield line, [found.get(name, "") for name in header]
 
             yield Table(root, header, rows)
 
 
 @contextmanager
-def _files(root: str, zipped: File | None, encoding: str) -> Iterator[Find]:
+def _files(root: str, zipped: File | None) -> Iterator[Find]:
     if zipped is None:
         yield lambda name: find_named(f"{root}/{name}")
         return
     with opened(zipped) as stream:
-        archive = checked_zip(zipped, stream, names_encoding(encoding))
+        archive = checked_zip(zipped, stream, "cp437")  # reads any name, and ours are ASCII
         entries = {entry.filename: entry for entry in archive.infolist()}
         metas = (name for name in entries if steps(name)[1:] == ["meta.xml"])
         top = "" if "meta.xml" in entries else next(metas, "").removesuffix("meta.xml")
@@ -122,19 +136,49 @@ def _meta(find: Find) -> Element | None:
     return meta
 
 
+def _first(row: dict[str, str], terms: tuple[str, ...]) -> str:
+    return next(filter(None, map(row.get, terms)), "")
+
+
+def _species(occurrence: dict[str, str]) -> str:
+    """One label for a species, whichever terms name it."""
+    name, epithet = (
+        _first(occurrence, ("species", "scientificName")),
+        occurrence.get("specificEpithet"),
+    )
+    genus = _first(occurrence, ("genericName", "genus"))
+    name = with_genus(genus, name) if genus and name.islower() else name
+    species = species_of(name) or (
+        species_of(with_genus(genus, epithet)) if genus and epithet else ""
+    )
+    is_species = (
+        occurrence.get("species") or simplified(occurrence.get("taxonRank", "")) == "species"
+    )
+    return species or (name if is_species else "")
+
+
 def _images(
-    root: str, find: Find, core: Element, media: list[Element]
+    root: str, find: Find, media: list[Element], core: Element | None
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    for part in media:
-        for line, row in _rows(root, find, part):
-            if not re.search(
-                "sound|moving|audio|video", f"{row.get('type')} {row.get('format')}", re.I
-            ):
+    """The extensions come first: of two rows for one URL, theirs has the credit."""
+    associated = (
+        (line, {_KEY: row[_KEY], "identifier": url})
+        for line, row in (() if core is None else _rows(root, find, core))
+        for url in filter(
+            None, map(str.strip, re.split(r"\||[;,]\s*(?=http)", row["associatedmedia"]))
+        )
+    )
+    others = 0
+    with Lookup() as skipped:
+        for line, row in chain(*(_rows(root, find, part) for part in media), associated):
+            url = _first(row, _MEDIA_TERMS["url"])
+            kind = " ".join(row.get(term, "").rpartition("#")[2] for term in ("type", "format"))
+            if _OTHER_MEDIA.search(kind) or _OTHER_URLS.search(url.partition("?")[0]):
+                others += skipped.add(url, {"kind": kind})
+            elif kind.strip() or not skipped.get(url):
                 yield line, row
-    for line, row in () if media else _rows(root, find, core):
-        urls = re.split(r"\||[;,]\s*(?=http)", row["associatedmedia"])
-        for url in filter(None, map(str.strip, urls)):
-            yield line, {_KEY: row[_KEY], "identifier": url}
+    if others:
+        _log.info("%s: passed over %d sounds, films, documents or IIIF manifests.", root, others)
 
 
 def _rows(root: str, find: Find, part: Element) -> Iterator[tuple[int, dict[str, str]]]:
@@ -148,22 +192,25 @@ def _rows(root: str, find: Find, part: Element) -> Iterator[tuple[int, dict[str,
         places = [
             (simplified(one.get("term", _KEY)), int(one.get("index", -1)), one.get("default", ""))
             for one in part
-            if one.tag.rpartition("}")[2] in ("id", "coreid", "field")
+            if one.tag.rpartition("}")[2].lower() in ("id", "coreid", "field")
         ]
     except (TypeError, ValueError) as error:
         raise BadInputError(root, f"its meta.xml is not valid ({error})") from None
     encoding = text_encoding(part.get("encoding"))
     for location in part.findall("{*}files/{*}location"):
         name = (location.text or "").strip()
-        file = None if is_absolute(name) or ".." in name else find(name)
+        path = steps(name.replace("\\", "/"))
+        file = None if is_absolute(name) or ".." in path else find("/".join(path))
         if file is None:
             raise BadInputError(root, f"its meta.xml names {name!r}, which is not in the archive")
         for line, cells in islice(
             delimited(file, encoding, delimiter=separator, **dialect), skipped, None
         ):
             if any(cells):
-                row = {
-                    term: (cells[at] if 0 <= at < len(cells) else "") or default
-                    for term, at, default in places
-                }
+                row = dict.fromkeys((term for term, _, _ in places), "")
+                for term, at, default in places:
+                    # `dc:` and `dcterms:` each have a creator: the one a name, the other its URL.
+                    value = (cells[at] if 0 <= at < len(cells) else "") or default
+                    if value and not (term == "creator" and row[term] and is_web(value)):
+                        row[term] = value
                 yield line, {_KEY: f"{root} line {line}"} | row

@@ -5,12 +5,13 @@ import socket
 import time
 from dataclasses import dataclass
 from functools import cache
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 import urllib3
 from urllib3.exceptions import HTTPError, LocationValueError, SSLError
 
 from leafindex.errors import BadInputError
+from leafindex.sources.urls import public_url
 
 MAX_DOWNLOAD_BYTES = 256 << 20
 MAX_REDIRECTS = 5
@@ -21,7 +22,6 @@ PAUSES = (1.0, 4.0, 16.0)
 
 _LONGEST_PAUSE = 60
 _BUSY = (408, 425, 429)
-_SECRET_PARAMETERS = ("x-amz-", "x-goog-", "awsaccesskeyid=", "signature=", "sig=", "token=")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -47,9 +47,9 @@ class Downloader:
                     time.sleep(max(pause, min(outage.pause, _LONGEST_PAUSE)))
         reason = f"not reached in {len(PAUSES) + 1} attempts ({cause})"
         if self.skip_unreachable:
-            raise BadInputError(shown_url(url), reason)
+            raise BadInputError(public_url(url).text, reason)
         raise ConnectionError(
-            f"{shown_url(url)}: {reason}. Run the command again to go on, "
+            f"{public_url(url).text}: {reason}. Run the command again to go on, "
             "with --skip-unreachable if the server is gone for good."
         )
 
@@ -58,10 +58,10 @@ class Downloader:
         try:
             return self._follow(url, max_bytes, seconds)
         except _OutageError as outage:
-            raise BadInputError(shown_url(url), f"not reached ({outage})") from None
+            raise BadInputError(public_url(url).text, f"not reached ({outage})") from None
 
     def _follow(self, url: str, max_bytes: int, seconds: float) -> bytes:
-        name, deadline = shown_url(url), time.monotonic() + seconds
+        name, deadline = public_url(url).text, time.monotonic() + seconds
         try:
             for _ in range(MAX_REDIRECTS + 1):
                 response = self._request(url, name, min(SILENT_SECONDS, seconds))
@@ -121,16 +121,6 @@ def is_public(address: str) -> bool:
         ip = ip.ipv4_mapped or ip.sixtofour or translated or ip
     local = ip.is_multicast or ip.is_reserved or getattr(ip, "is_site_local", False)
     return ip.is_global and not local
-
-
-def shown_url(url: str) -> str:
-    """Without a password or a signature, since every reader of the index sees an image's source."""
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return url.rpartition("@")[2].partition("?")[0]
-    kept = [one for one in parts.query.split("&") if not one.lower().startswith(_SECRET_PARAMETERS)]
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="&".join(kept)).geturl()
 
 
 @cache

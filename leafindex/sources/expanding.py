@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 from collections.abc import Callable
+from compression import zstd
 from typing import IO, Any
 
 from leafindex.sources.limits import check_expansion
@@ -16,6 +17,8 @@ DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".tgz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
+    ".zst": zstd.open,
+    ".tzst": zstd.open,
 }
 
 

@@ -5,18 +5,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from leafindex.blobs.files import File, find_file, walk
+from leafindex.blobs.files import File, walk
 from leafindex.errors import BadInputError
 from leafindex.sources.item import Item
 from leafindex.sources.layout import (
     SIDECAR_SUFFIXES,
     FolderTables,
     folder_fields,
+    layout_fields,
     same_stems,
     sidecar_fields,
     table_fields,
+    table_files,
 )
-from leafindex.sources.paths import is_image, steps, suffix, without_suffix
+from leafindex.sources.paths import is_archive, is_image, steps, suffix, without_suffix
 from leafindex.sources.rules import Rules
 from leafindex.sources.shard import Shard, is_shard
 from leafindex.sources.streams import find_named, read_file
@@ -37,7 +39,8 @@ def folder_contents(
 ) -> Iterator[Item | Shard | BadInputError]:
     """`above` are folders that count as being inside the collection, though they are not in `root`."""
     # A table that the user names takes the place of those that lie about.
-    tables = FolderTables((lambda _: None) if rules.metadata else find_file, rules.own_reading)
+    tables = FolderTables((lambda _: []) if rules.metadata else table_files, rules.own_reading)
+    reported: set[str] = set()
     others: Counter[str] = Counter()
     for group in same_stems(walk(root)):
         if isinstance(group, BadInputError):
@@ -50,12 +53,18 @@ def folder_contents(
                 try:
                     # A huge local folder is listed in no order, but there a look-up is cheap.
                     beside = group if "://" in root else _looked_up(file)
-                    fields = folder_fields([*above, *folders]) | _from_sidecars(beside, rules)
+                    fields = layout_fields(
+                        [*above, *folders], _from_sidecars(beside, rules, reported)
+                    )
                     yield file_item(file, fields | table_fields(table, file.uri))
                 except BadInputError as error:
                     yield error
             elif is_shard(file.uri):
-                yield Shard(file, rules, folder_fields([*above, *folders]))
+                table = tables.nearest(root, folders) if is_archive(file.uri) else None
+                if table:
+                    table[2].sees_all = False
+                outer = folder_fields([*above, *folders])
+                yield Shard(file, rules, outer, table=table[0] if table else None)
             elif suffix(file.uri) not in SIDECAR_SUFFIXES and not is_table(file.uri):
                 others[suffix(file.uri) if len(others) < 100 else ""] += 1
     tables.report()
@@ -66,7 +75,7 @@ def folder_contents(
 
 def lone_image(file: File, rules: Rules) -> Item | BadInputError:
     try:
-        return file_item(file, _from_sidecars(_looked_up(file), rules))
+        return file_item(file, _from_sidecars(_looked_up(file), rules, set()))
     except BadInputError as error:
         return error
 
@@ -81,6 +90,6 @@ def _looked_up(image: File) -> Iterator[File]:
     return (file for file in found if file and file != image)
 
 
-def _from_sidecars(files: Iterable[File], rules: Rules) -> dict[str, str]:
+def _from_sidecars(files: Iterable[File], rules: Rules, reported: set[str]) -> dict[str, str]:
     sidecars = (file for file in files if suffix(file.uri) in SIDECAR_SUFFIXES)
-    return sidecar_fields(sidecars, rules.own_reading)
+    return sidecar_fields(sidecars, rules.own_reading, reported)

@@ -6,13 +6,16 @@ from xml.etree.ElementTree import ParseError
 from defusedxml import DefusedXmlException, ElementTree
 
 from leafindex.errors import BadInputError
-from leafindex.sources.cells import kind_of
+from leafindex.sources.cells import MISSING
+from leafindex.sources.columns import checked
 
 _FIELDS = {
     "genus": "Taxon/Genus",
     "family": "Taxon/Family",
     "plant": "IndividualPlantId",
     "contributor": "Author",
+    "kind": "Type",
+    "date": "Date",
     "latitude": "GPSLocality/Latitude",
     "longitude": "GPSLocality/Longitude",
     "organization": "Organization",
@@ -22,8 +25,10 @@ _FIELDS = {
 }
 
 
-def parse_sidecar(data: bytes, source: str) -> dict[str, str] | None:
-    """The image's fields; None for XML of some other kind."""
+def parse_sidecar(
+    data: bytes, source: str, reported: set[str] | None = None
+) -> dict[str, str] | None:
+    """The image's fields; None for XML of some other kind. `reported` is as for `checked`."""
     try:
         root = ElementTree.fromstring(data)
     except (ParseError, DefusedXmlException, LookupError, ValueError) as error:
@@ -32,19 +37,19 @@ def parse_sidecar(data: bytes, source: str) -> dict[str, str] | None:
         return None
 
     def text(path: str) -> str:
-        return (root.findtext(path) or "").strip()
+        found = (root.findtext(path) or "").strip()
+        return "" if found in MISSING else found
 
     fields = {name: text(path) for name, path in _FIELDS.items()}
     fields["label"] = f"{text('Taxon/Genus')} {text('Taxon/Species')}".strip()
-    fields["kind"] = kind_of(text("Type")) or text("Type")
-    return fields | _date_field(text("Date"))
+    return checked(fields, _day(fields["date"]), source, set() if reported is None else reported)
 
 
-def _date_field(text: str) -> dict[str, str]:
-    """Dates are day/month/year. Some give only a month, and are kept as they were written."""
+def _day(text: str) -> str | None:
+    """Dates are day/month/year. Some give only a month."""
     day = text.partition(" ")[0]  # a time may follow
     year = "%Y" if len(day.rpartition("/")[2]) == 4 else "%y"
     try:
-        return {"date": datetime.datetime.strptime(day, f"%d/%m/{year}").date().isoformat()}
+        return datetime.datetime.strptime(day, f"%d/%m/{year}").date().isoformat()
     except ValueError:
-        return {"verbatim_date": text}
+        return None

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 
-from leafindex.blobs.files import File, find_file, walk
+from leafindex.blobs.files import File, find_files, walk
 from leafindex.errors import BadInputError, NotFoundError
 from leafindex.sources.lookup import Lookup
-from leafindex.sources.paths import folder_and_name, is_web
-from leafindex.sources.streams import find_named
+from leafindex.sources.paths import folder_and_name, suffix
 from leafindex.sources.tables import Row, Table, delimited
 
 PUBLIC_COPY = "https://inaturalist-open-data.s3.amazonaws.com"
@@ -24,7 +23,11 @@ _HEADER = ("file", "creator", *_PHOTO_FIELDS, *_OBSERVATION_FIELDS, *_TAXON_FIEL
 def inaturalist_folder(root: str, file: File | None) -> str | None:
     """The folder of the tables, if the source is that folder or its table of photos."""
     folder, name = folder_and_name(root) if file else (root, "photos.csv")
-    photos = _table_file(folder, "photos") if name in ("photos.csv", "photos.csv.gz") else None
+    photos = (
+        _table_file(folder, "photos")
+        if name in ("photos.csv", "photos.csv.gz", "photos.csv.zst")
+        else None
+    )
     if photos is None:
         return None
     try:
@@ -44,8 +47,8 @@ def photos_root(folder: str) -> str:
 
 
 @contextmanager
-def inaturalist(folder: str, root: str) -> Iterator[Table]:
-    """A row for each photo, with its path from `root`. The label is the species, if it is known."""
+def inaturalist(folder: str) -> Iterator[Table]:
+    """A row for each photo, with its path. The label is the species, if it is known."""
     with ExitStack() as stack:
 
         def lookup(name: str, key: str) -> Lookup:
@@ -70,23 +73,29 @@ def inaturalist(folder: str, root: str) -> Iterator[Table]:
                 observer = observers.get(number := photo.get("observer_id", ""))
                 creator = observer.get("name") or observer.get("login") or number
                 found = observation | lineage(observation.get("taxon_id", "")) | photo
-                found |= {"creator": creator, "file": _photo_path(root, photo)}
+                found |= {"creator": creator, "file": _photo_path(photo)}
                 yield line, [found.get(name, "") for name in _HEADER]
 
         yield Table(f"{folder}/photos.csv", _HEADER, rows)
 
 
-def _photo_path(root: str, photo: dict[str, str]) -> str:
+def find_photo(uri: str) -> File | None:
+    """In the first of the sizes that is held."""
+    folder = folder_and_name(uri)[0]
+    return next(
+        iter(find_files([f"{folder}/{size}{uri[-len(suffix(uri)) :]}" for size in _SIZES])), None
+    )
+
+
+def _photo_path(photo: dict[str, str]) -> str:
     number, extension = photo.get("photo_id", ""), photo.get("extension", "")
-    if not (number.isdecimal() and extension.isalnum()):
-        return ""
-    paths = [f"photos/{number}/{size}.{extension}" for size in _SIZES]
-    held = () if is_web(root) else (path for path in paths if find_named(f"{root}/{path}"))
-    return next(iter(held), paths[0])
+    usable = number.isdecimal() and extension.isalnum()
+    return f"photos/{number}/{_SIZES[0]}.{extension}" if usable else ""
 
 
 def _table_file(folder: str, name: str) -> File | None:
-    return find_file(f"{folder}/{name}.csv.gz") or find_file(f"{folder}/{name}.csv")
+    found = find_files([f"{folder}/{name}.csv{ending}" for ending in (".gz", ".zst", "")])
+    return next(iter(found), None)
 
 
 def _lines(file: File) -> Iterator[Row]:

@@ -1,16 +1,18 @@
 """What an image's surroundings say about it: folders, sidecars and Hugging Face's metadata files."""
 
-import logging
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Protocol
 
+from leafindex.blobs.files import File, find_files
 from leafindex.errors import BadInputError
 from leafindex.sources.cells import simplified
-from leafindex.sources.columns import Columns, Reading, fields_of
+from leafindex.sources.columns import Reading, fields_of
 from leafindex.sources.imageclef import parse_sidecar
 from leafindex.sources.limits import check_columns, check_sidecar
-from leafindex.sources.metadata import Metadata, Tally
+from leafindex.sources.metadata import Metadata, Tally, folder_table
 from leafindex.sources.paths import suffix, without_suffix
 from leafindex.sources.stored import Stored
 from leafindex.sources.streams import opened
@@ -20,14 +22,22 @@ SIDECAR_SUFFIXES = (".cls", ".json", ".xml")
 """Where several give a field, the last wins."""
 TABLE_NAMES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 
-_SPLITS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
-_SPLITS |= {name: name for name in ("train", "val", "test")}
+_SPLITS = {  # Hugging Face's words
+    word: words[0]
+    for words in (
+        ("train", "training"),
+        ("val", "valid", "validation", "dev"),
+        ("test", "testing", "eval", "evaluation"),
+    )
+    for word in words
+}
 _NOT_LABELS = frozenset(
     """image images img imgs photo photos pictures scans jpg jpeg png tif tiff data dataset
     shards dcim originals unlabelled unlabeled unknown unidentified unsorted""".split()  # noqa: SIM905
 )
-
-_log = logging.getLogger(__name__)
+_FILLER = rf"(?:\d|set|split|{'|'.join(sorted(_NOT_LABELS - {'dataset'}))})*"
+_SPLIT_FOLDER = re.compile(f"{_FILLER}({'|'.join(_SPLITS)}){_FILLER}")
+"""Also `train2017` and `test_images`, once simplified."""
 
 
 class _Named(Protocol):
@@ -39,11 +49,23 @@ def folder_fields(folders: Sequence[str]) -> dict[str, str]:
     """The label is the nearest folder that is neither a split nor a mere container."""
     fields = {}
     for folder in folders:
-        if split := _SPLITS.get(name := simplified(folder)):
-            fields["split"] = split
+        if split := _SPLIT_FOLDER.fullmatch(name := simplified(folder)):
+            fields["split"] = _SPLITS[split[1]]
         elif name not in _NOT_LABELS:
             fields["label"] = folder
     return fields
+
+
+def layout_fields(folders: Sequence[str], sidecars: dict[str, str]) -> dict[str, str]:
+    """img2dataset numbers its folders, and starts each sample's key with that number."""
+    if (
+        folders
+        and folders[-1].isdecimal()
+        and "status" in sidecars
+        and sidecars.get("key", "").startswith(folders[-1])
+    ):
+        folders = folders[:-1]
+    return folder_fields(folders) | sidecars
 
 
 def same_stems[Named: _Named](
@@ -63,7 +85,9 @@ def same_stems[Named: _Named](
     yield from unfinished.values()
 
 
-def sidecar_fields(sidecars: Iterable[Stored], reading: Reading) -> dict[str, str]:
+def sidecar_fields(
+    sidecars: Iterable[Stored], reading: Reading, reported: set[str]
+) -> dict[str, str]:
     fields: dict[str, str] = {}
     for sidecar in sorted(sidecars, key=lambda one: suffix(one.uri)):
         check_sidecar(sidecar)
@@ -72,7 +96,7 @@ def sidecar_fields(sidecars: Iterable[Stored], reading: Reading) -> dict[str, st
             if suffix(sidecar.uri) == ".cls":
                 found = {"label": data.decode(reading.encoding).strip()}
             elif suffix(sidecar.uri) == ".xml":
-                found = parse_sidecar(data, sidecar.uri) or {}
+                found = parse_sidecar(data, sidecar.uri, reported) or {}
             elif data.lstrip().startswith(b"["):
                 continue  # a list of annotations, not fields
             else:
@@ -80,43 +104,38 @@ def sidecar_fields(sidecars: Iterable[Stored], reading: Reading) -> dict[str, st
                 check_columns(sidecar.uri, len(values))
                 names = {"", *map(simplified, values)}
                 given = tuple(pair for pair in reading.columns if simplified(pair[1]) in names)
-                found = fields_of(values, sidecar.uri, replace(reading, columns=given))
+                found = fields_of(values, sidecar.uri, replace(reading, columns=given), reported)
         fields |= {name: value for name, value in found.items() if value}
     return fields
 
 
-class FolderTables:
-    """Metadata files at the top of a collection, or of its splits."""
+def table_files(folder: str) -> list[File]:
+    return find_files([f"{folder}/{name}" for name in TABLE_NAMES])
 
-    def __init__(self, find: Callable[[str], Stored | None], reading: Reading) -> None:
+
+class FolderTables[Kept: Stored]:
+    """The metadata files that lie among a collection's images. `find` gives those of one folder."""
+
+    def __init__(self, find: Callable[[str], Iterable[Kept]], reading: Reading) -> None:
         self._find, self._reading = find, reading
-        self._tables: dict[str, tuple[Metadata, Tally] | None] = {}
+        self._tables: dict[str, tuple[Kept, Metadata, Tally]] = {}
+        self.of = lru_cache(maxsize=1024)(self._of)  # most folders have none
 
-    def nearest(self, root: str, folders: Sequence[str]) -> tuple[Metadata, Tally] | None:
-        found = self._table(root)
-        for folder in folders:
-            if "label" in folder_fields([folder]):
-                break  # asking every label's folder would cost requests in S3
-            root = f"{root}/{folder}"
-            found = self._table(root) or found
-        return found
+    def nearest(self, root: str, folders: Sequence[str]) -> tuple[Kept, Metadata, Tally] | None:
+        places = ("/".join([root, *folders[:depth]]) for depth in range(len(folders), -1, -1))
+        return next(filter(None, map(self.of, places)), None)
 
     def report(self) -> None:
-        for _, tally in filter(None, self._tables.values()):
+        for _, _, tally in self._tables.values():
             tally.report()
 
-    def _table(self, folder: str) -> tuple[Metadata, Tally] | None:
-        if folder not in self._tables:
-            self._tables[folder] = None
-            for file in filter(None, (self._find(f"{folder}/{name}") for name in TABLE_NAMES)):
-                columns = Columns(self._reading.table(file), self._reading)
-                if columns.names_images:
-                    metadata = Metadata(columns, folder)
-                    self._tables[folder] = metadata, Tally(metadata)
-                    break
-                _log.warning("%s is not used: no column names the images.", file.uri)
-        return self._tables[folder]
+    def _of(self, folder: str) -> tuple[Kept, Metadata, Tally] | None:
+        for file in () if folder in self._tables else self._find(folder):
+            if metadata := folder_table(file, self._reading):
+                self._tables[folder] = file, metadata, Tally(metadata)
+                break
+        return self._tables.get(folder)
 
 
-def table_fields(table: tuple[Metadata, Tally] | None, source: str) -> dict[str, str]:
-    return table[0].fields(source) if table and table[1].see(source) else {}
+def table_fields(table: tuple[Stored, Metadata, Tally] | None, source: str) -> dict[str, str]:
+    return table[1].fields(source) if table and table[2].see(source) else {}

@@ -1,6 +1,5 @@
 """The files in a zip or a tar. They are read into memory; nothing is ever extracted to disk."""
 
-import codecs
 import io
 import zipfile
 import zlib
@@ -48,7 +47,7 @@ def members(
     """
     listing = _zip_listing if suffix(file.uri) == ".zip" else _tar_listing
     with opened(file) as stream:
-        for name, size, stamp, data in listing(file, stream, names_encoding(encoding)):
+        for name, size, stamp, data in listing(file, stream, encoding):
             path = steps(name.replace("\\", "/"))
             uri = f"{file.uri}{INSIDE}{'/'.join(path)}"[: len(file.uri) + MAX_NAME_LENGTH]
             if any(step != ".." and is_hidden(step) for step in path) or not wanted(uri):
@@ -62,14 +61,6 @@ def members(
                 if error.source != uri:
                     raise
                 yield error
-
-
-def names_encoding(encoding: str) -> str:
-    """Names are never in UTF-16, so that choice was meant for a table.
-
-    macOS writes UTF-8 names without saying so, which zipfile would read as code page 437.
-    """
-    return "utf-8" if codecs.lookup(encoding).name.startswith("utf") else encoding
 
 
 def _zip_listing(file: File, stream: IO[bytes], encoding: str) -> Iterator[_Listed]:

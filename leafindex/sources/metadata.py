@@ -14,9 +14,19 @@ from leafindex.blobs.files import File, absolute
 from leafindex.errors import BadInputError
 from leafindex.records import printable
 from leafindex.sources.columns import FILE, URL, Columns, Reading
-from leafindex.sources.paths import is_absolute, is_image, is_web, steps, without_suffix
+from leafindex.sources.paths import (
+    decoded,
+    folder_and_name,
+    is_absolute,
+    is_image,
+    is_web,
+    steps,
+    without_suffix,
+)
+from leafindex.sources.stored import Stored
 from leafindex.sources.streams import find_named
 from leafindex.sources.tables import Row
+from leafindex.sources.urls import without_secrets
 
 _EXAMPLES = 5
 
@@ -29,6 +39,8 @@ class Metadata:
     def __init__(self, columns: Columns, folder: str | None = None) -> None:
         """With `folder`, the rows' paths start there and nowhere else."""
         self.columns, self.name = columns, columns.table.name
+        self.folder, self._encoding = folder, columns.reading.name_encoding
+        folder = folder and decoded(folder, self._encoding)
         self._key = columns.names.index(FILE if FILE in columns.names else URL)
         self.rows = [(line, tuple(map(sys.intern, cells))) for line, cells in columns.table.rows()]
         self._by_path: defaultdict[str, list[Row]] = defaultdict(list)
@@ -48,7 +60,7 @@ class Metadata:
 
     def find(self, source: str) -> list[Row]:
         """More than one, if the table repeats itself."""
-        path = _steps(source)
+        path = _steps(decoded(source, self._encoding))
         for start in range(len(path)):
             ending = "/".join(path[start:])
             for key in (ending, without_suffix(ending)) if is_image(ending) else (ending,):
@@ -79,6 +91,8 @@ class Tally:
         self.matched: dict[int, str] = {}
         self._strays: list[str] = []
         self._stray_count = 0
+        self.sees_all = True
+        """False if some of the table's images are read elsewhere, so that no row is known to be idle."""
 
     def see(self, source: str) -> list[Row]:
         rows = self._metadata.find(source)
@@ -92,8 +106,11 @@ class Tally:
 
     def report(self) -> None:
         table = self._metadata
-        idle = [row for row in table.rows if row[0] not in self.matched]
-        examples = [f"line {row[0]} ({table.path(row) or 'no file'})" for row in idle[:_EXAMPLES]]
+        idle = [row for row in table.rows if self.sees_all and row[0] not in self.matched]
+        examples = [
+            f"line {row[0]} ({without_secrets(table.path(row)) or 'no file'})"
+            for row in idle[:_EXAMPLES]
+        ]
         for what, count, some in (
             ("rows with no image", len(idle), examples),
             ("images with no row", self._stray_count, self._strays),
@@ -109,6 +126,19 @@ def load_metadata(file: File, reading: Reading) -> Metadata:
     columns = Columns(reading.table(file), reading)
     columns.require_images()
     return Metadata(columns)
+
+
+def folder_table(file: Stored, reading: Reading) -> Metadata | None:
+    """A table found among the images, whose paths start beside it. None if it names no images."""
+    columns = Columns(reading.table(file), reading)
+    if columns.names_images:
+        return Metadata(columns, folder_and_name(file.uri)[0])
+    _log.warning("%s is not used: no column names the images.", file.uri)
+    return None
+
+
+load_folder_table = lru_cache(maxsize=2)(folder_table)
+"""For the table beside many archives."""
 
 
 def audit(metadata: Metadata, sources: Iterable[str]) -> None:

@@ -19,6 +19,7 @@ from leafindex.sources.parquet_rows import parquet_rows
 from leafindex.sources.paths import INSIDE
 from leafindex.sources.streams import opened
 from leafindex.sources.tables import parquet_table
+from leafindex.sources.urls import without_secrets
 
 _IMAGE_COLUMNS = ("image", "img", "photo", *sorted(name[1:] for name in IMAGE_SUFFIXES))
 _ROWS_AT_ONCE = 16
@@ -51,7 +52,9 @@ def parquet_items(file: File, reading: Reading, *, read: bool) -> Iterator[Item 
             fields, cell = columns.fields(number, cells), row.get(image)
             held = cell if isinstance(cell, dict) else {"bytes": cell}
             name = fields.pop(FILE, None) or held.get("path") or fields.get("key")
-            source = f"{file.uri}{INSIDE}{number}" + (f"/{name}" if name else "")
+            source = f"{file.uri}{INSIDE}{number}" + (
+                f"/{without_secrets(str(name))}" if name else ""
+            )
             try:
                 data = held.get("bytes") or b""
                 if read and not data:

@@ -3,11 +3,16 @@
 import os
 import posixpath
 import re
+from contextlib import suppress
 
 from leafindex.images.limits import IMAGE_SUFFIXES
 
 INSIDE = "!/"
 """Stands between an archive and its member in a source."""
+STRAY_BYTES = re.compile("[\udc80-\udcff]")
+"""How Python gives the bytes of a file's name that are not UTF-8."""
+
+_ARCHIVE = re.compile(r"\.(zip|tgz|tzst|tar(\.(gz|bz2|xz|zst))?)\Z", re.IGNORECASE)
 
 
 def is_web(location: str) -> bool:
@@ -38,6 +43,28 @@ def suffix(location: str) -> str:
 
 def is_image(location: str) -> bool:
     return suffix(location) in IMAGE_SUFFIXES
+
+
+def is_archive(location: str) -> bool:
+    return bool(_ARCHIVE.search(location))
+
+
+def archive_stem(location: str) -> str:
+    name = folder_and_name(location)[1]
+    return _ARCHIVE.sub("", name) if is_archive(name) else without_suffix(name)
+
+
+def decoded(location: str, encoding: str) -> str:
+    """With each name in it that is not UTF-8 read in `encoding`, as far as that goes."""
+
+    def name(raw: str) -> str:
+        return raw.encode(errors="surrogateescape").decode(encoding, "surrogateescape")
+
+    with suppress(UnicodeError):  # JSON can hold halves of characters that no name does
+        return "/".join(
+            name(one) if STRAY_BYTES.search(one) else one for one in location.split("/")
+        )
+    return location
 
 
 def _raw_suffix(location: str) -> str:

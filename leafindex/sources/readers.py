@@ -8,14 +8,22 @@ from leafindex.errors import BadInputError
 from leafindex.sources.darwin_core import darwin_core
 from leafindex.sources.download import Downloader
 from leafindex.sources.folder import folder_contents, lone_image
-from leafindex.sources.inaturalist import inaturalist, inaturalist_folder, photos_root
+from leafindex.sources.inaturalist import find_photo, inaturalist, inaturalist_folder, photos_root
 from leafindex.sources.item import Item
-from leafindex.sources.layout import SIDECAR_SUFFIXES
+from leafindex.sources.layout import SIDECAR_SUFFIXES, table_files
 from leafindex.sources.manifest import Manifest
+from leafindex.sources.metadata import load_folder_table
 from leafindex.sources.parquet import holds_images
-from leafindex.sources.paths import folder_and_name, suffix
+from leafindex.sources.paths import (
+    archive_stem,
+    folder_and_name,
+    is_archive,
+    suffix,
+    without_suffix,
+)
 from leafindex.sources.rules import Rules
-from leafindex.sources.shard import Shard, is_shard, shard_stem
+from leafindex.sources.shard import Shard, is_shard
+from leafindex.sources.streams import find_named
 from leafindex.sources.tables import Table, is_table
 
 Found = Item | Shard | BadInputError
@@ -52,8 +60,8 @@ def _contents(source: Source) -> Iterator[Found]:
 
     if tables := inaturalist_folder(uri, file):
         root = source.image_root or photos_root(tables)
-        with inaturalist(tables, root) as photos:
-            yield from listed(photos, root)
+        with inaturalist(tables) as photos:
+            yield from Manifest(photos, root, rules, source.downloader, find_photo).contents()
         return
     if file is None or suffix(uri) == ".zip":
         with darwin_core(uri, file, rules.own_reading) as media:
@@ -65,7 +73,11 @@ def _contents(source: Source) -> Iterator[Found]:
     elif source.one_of_several and (file == rules.metadata or suffix(uri) in SIDECAR_SUFFIXES):
         return  # `photos/*` brought it along
     elif is_shard(uri) and (suffix(uri) != ".parquet" or holds_images(file)):
-        yield Shard(file, rules, wrapper=None if source.one_of_several else shard_stem(name))
+        beside = table_files(folder) if is_archive(uri) and not rules.metadata else []
+        table = next((one for one in beside if load_folder_table(one, rules.reading)), None)
+        yield Shard(file, rules, {}, None if source.one_of_several else archive_stem(name), table)
+    elif source.one_of_several and find_named(f"{without_suffix(uri)}_stats.json"):
+        return  # img2dataset's list of what it has already downloaded
     elif is_table(uri):
         yield from listed(rules.own_reading.table(file), source.image_root or folder)
     else:

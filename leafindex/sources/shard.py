@@ -7,20 +7,15 @@ from dataclasses import dataclass, field, replace
 from leafindex.blobs.files import File
 from leafindex.errors import BadInputError
 from leafindex.sources.archive import Archive
+from leafindex.sources.columns import Reading
 from leafindex.sources.item import Item
 from leafindex.sources.parquet import parquet_items
-from leafindex.sources.paths import suffix
+from leafindex.sources.paths import is_archive, suffix
 from leafindex.sources.rules import Rules
-
-_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".parquet")
 
 
 def is_shard(uri: str) -> bool:
-    return uri.lower().endswith(_SUFFIXES)
-
-
-def shard_stem(name: str) -> str:
-    return next(name[: -len(ending)] for ending in _SUFFIXES if name.lower().endswith(ending))
+    return is_archive(uri) or suffix(uri) == ".parquet"
 
 
 @dataclass(frozen=True)
@@ -30,6 +25,13 @@ class Shard:
     outer: dict[str, str] = field(default_factory=dict)
     """Fields that hold for all its images, unless they have their own."""
     wrapper: str | None = None
+    table: File | None = None
+    """The metadata file that lies beside the archive, or above it."""
+
+    @classmethod
+    def images_of(cls, file: File) -> Shard:
+        """For its images' bytes alone, however its names, tables and dates are written."""
+        return cls(file, Rules(Reading(date_order="dmy", name_encoding="cp437"), images_only=True))
 
     @property
     def name(self) -> str:
@@ -37,8 +39,22 @@ class Shard:
 
     @property
     def digest(self) -> str:
-        # Every field is plain data, so an option added later is covered too.
-        return hashlib.sha256(ascii(self).encode()).hexdigest()[:32]
+        # Indexes store this, so the text is a format: a new option is added only when it is set.
+        def file(one: File | None) -> str:
+            return f"File(uri={one.uri!a}, size={one.size}, stamp={one.stamp!a})" if one else "None"
+
+        rules, reading = self.rules, self.rules.reading
+        text = (
+            f"Shard(file={file(self.file)}, rules=Rules(reading=Reading("
+            f"columns={reading.columns!a}, encoding={reading.encoding!a}, "
+            f"date_order={reading.date_order!a}), metadata={file(rules.metadata)}, "
+            f"name_pattern={rules.name_pattern!a}, label={rules.label!a}, "
+            f"aliases={rules.aliases!a}, where={rules.where!a}), "
+            f"outer={self.outer!a}, wrapper={self.wrapper!a})"
+        )
+        text += f" names={reading.name_encoding!a}" * (reading.name_encoding != "utf-8")
+        text += f" table={file(self.table)}" * bool(self.table) + " bare" * rules.images_only
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
 
     def items(self) -> Iterator[Item | BadInputError]:
         return self.rules.apply(self.found(read=True))
@@ -47,7 +63,9 @@ class Shard:
         """Before the rules. Without `read`, images are passed over and cannot be read later."""
         try:
             if suffix(self.name) != ".parquet":
-                yield from Archive(self.file, self.rules, self.wrapper).items(self.outer, read=read)
+                yield from Archive(self.file, self.rules, self.wrapper, self.table).items(
+                    self.outer, read=read
+                )
                 return
             # The folders above Parquet files are a data set's configurations, not labels.
             outer = {name: value for name, value in self.outer.items() if name != "label"}

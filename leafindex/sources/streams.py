@@ -2,6 +2,7 @@
 
 import errno
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
@@ -17,9 +18,16 @@ def find_named(uri: str) -> File | None:
     try:
         return find_file(uri)
     except OSError as error:
-        if error.errno == errno.ENAMETOOLONG:
+        # S3 says "denied" of a missing key to those who may not list.
+        if error.errno in (errno.ENAMETOOLONG, errno.EACCES):
             return None
         raise
+
+
+def find_source(source: str) -> File | None:
+    """The file that a record names. There, `printable` has spelled out bytes that are not UTF-8."""
+    name = re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda byte: chr(int(byte[1], 16)), source)
+    return find_named(source) or (find_named(name) if name != source else None)
 
 
 def read_file(file: File) -> bytes:

@@ -47,6 +47,7 @@ def is_table(uri: str) -> bool:
 def text_encoding(name: str | None) -> str:
     """UTF-8 by default, and then with or without a byte-order mark."""
     try:
+        "".encode(name or "utf-8")  # `hex` and `zip` are codecs too
         return "utf-8-sig" if not name or codecs.lookup(name).name == "utf-8" else name
     except LookupError:
         raise UsageError(f"there is no encoding named {name!r}") from None

@@ -13,7 +13,16 @@ def checked_zip(file: Stored, stream: IO[bytes], names_encoding: str) -> zipfile
     internals = cast(Any, zipfile)
     if end := internals._EndRecData(stream):
         check_members(file, end[internals._ECD_ENTRIES_TOTAL])
-    archive = zipfile.ZipFile(stream, metadata_encoding=names_encoding)
+    try:
+        archive = zipfile.ZipFile(stream, metadata_encoding=names_encoding)
+    except UnicodeDecodeError as error:
+        # Windows Explorer writes names in the DOS code page, not in the one that Excel uses.
+        raise BadInputError(
+            file.uri,
+            f"its names are not {names_encoding}. For a zip made on Windows in Western Europe, "
+            f"give --name-encoding cp850, which reads {error.object[:200].decode('cp850')!r}; "
+            "elsewhere it is cp437, cp852, cp866, cp932 or gbk",
+        ) from None
     check_members(file, len(archive.infolist()))
     check_expansion(file, sum(entry.file_size for entry in archive.infolist()))
     return archive

@@ -9,6 +9,7 @@ import struct
 import tarfile
 import zipfile
 import zlib
+from compression import zstd
 
 import openpyxl
 import pyarrow as pa
@@ -56,8 +57,8 @@ def sparse(path, size):
 
 
 def repeating(path, head, unit, mebibytes):
-    """Each of the three formats lets streams follow one another, so one is compressed only once."""
-    compress = {".gz": gzip, ".bz2": bz2, ".xz": lzma}[path.suffix].compress
+    """Each of these formats lets streams follow one another, so one is compressed only once."""
+    compress = {".gz": gzip, ".bz2": bz2, ".xz": lzma, ".zst": zstd}[path.suffix].compress
     path.write_bytes(compress(head) + compress(unit * (MIB // len(unit))) * mebibytes)
 
 

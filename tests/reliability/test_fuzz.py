@@ -12,6 +12,7 @@ import signal
 import socket
 import tarfile
 import zipfile
+from compression import zstd
 from functools import partial
 
 import numpy as np
@@ -31,6 +32,8 @@ from leafindex.sources.collection import Collection
 from leafindex.sources.name_pattern import name_values
 from leafindex.sources.paths import INSIDE, is_web, steps
 from leafindex.sources.renames import read_renames
+from leafindex.sources.taxa import species_of, with_genus
+from leafindex.sources.urls import public_url, without_secrets
 from leafindex.store.log import Log, commit_key
 from leafindex.store.state import Commit, Generation, Segment
 from tests.helpers import ROOT
@@ -208,7 +211,7 @@ def resealed(tar):
     )
 
 
-@pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz"])
+@pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz", "a.tar.zst"])
 def test_archives(fuzz, tmp_path, name):
     path = tmp_path / name
     parse = from_file(path, ingested)
@@ -219,7 +222,7 @@ def test_archives(fuzz, tmp_path, name):
     if name == "a.tar":
         fuzz(tar.rstrip(b"\0"), lambda data: parse(resealed(data + bytes(2048))))
     else:
-        fuzz(gzip.compress(tar, mtime=0), parse)
+        fuzz(gzip.compress(tar, mtime=0) if name == "a.tar.gz" else zstd.compress(tar), parse)
 
 
 @pytest.mark.parametrize("name", ["a.zip", "a.tar"])
@@ -251,6 +254,15 @@ def test_cells(fuzz, clean):
         return date_readings(text), degrees(text), kind_of(text)
 
     fuzz(clean.encode(), parse)
+
+
+def test_urls_and_scientific_names(fuzz):
+    def parse(data):
+        text = data.decode(errors="surrogateescape")
+        return public_url(text), without_secrets(text), species_of(text), with_genus("Acer", text)
+
+    fuzz(b"https://me:pw@example.org/v1/get?id=3&token=abc&Expires=1#x", parse)
+    fuzz(b"Quercus (Cerris) x rosacea (L.) Bechst. 'Ak'", parse)
 
 
 def test_name_patterns(fuzz):

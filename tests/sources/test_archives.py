@@ -8,15 +8,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from leafindex import LeafIndexError
+from leafindex import UsageError
 from leafindex.blobs.files import File
 from leafindex.sources import limits
 from leafindex.sources.collection import Collection
+from leafindex.sources.columns import Reading
+from leafindex.sources.rules import Rules
+from leafindex.sources.shard import Shard
 from tests.sources.helpers import labels, read, write, write_tar, write_zip
 
 NOISE = random.Random(0).randbytes(3000)
 FILES = {"oak/a.jpg": NOISE, "oak/a.json": '{"date": "2024-01-02"}', "elm/b.jpg": NOISE[::-1]}
-WRITERS = {"a.zip": write_zip, "a.tar": write_tar, "a.tar.gz": write_tar}
+WRITERS = {"a.zip": write_zip, "a.tar": write_tar, "a.tar.gz": write_tar, "a.tar.zst": write_tar}
 
 
 def write_parquet(path, files):
@@ -80,9 +83,66 @@ def test_names_that_a_zip_does_not_flag_are_utf8_or_as_told(tmp_path):
         },
     )
     assert labels(tmp_path / "mac.zip") == {"a.jpg": "Érable"}
-    assert labels(tmp_path / "dos.zip", encoding="cp850") == {"a.jpg": "Écrable"}
-    with pytest.raises(LeafIndexError, match="--encoding"):
-        labels(tmp_path / "dos.zip")
+    (advice,) = read(tmp_path / "dos.zip")[1]
+    assert "--name-encoding cp850, which reads 'Écrable/a.jpg'" in advice
+    assert labels(tmp_path / "dos.zip", name_encoding="cp850") == {"a.jpg": "Écrable"}
+    write(tmp_path, {"t.csv": "file,site\nÉrable/a.jpg,forêt".encode("cp1252")})
+    (found,) = read(tmp_path / "mac.zip", metadata=tmp_path / "t.csv", encoding="cp1252")[
+        0
+    ].values()
+    assert (found.label, found.extra) == ("Érable", {"site": "forêt"})
+    for senseless in ("utf-16", "hex", "none"):
+        with pytest.raises(UsageError):
+            labels(tmp_path / "dos.zip", name_encoding=senseless)
+
+
+@pytest.mark.parametrize("name", ["leaves (1).zip", "download.tar"])
+@pytest.mark.parametrize("within", [True, False])
+def test_the_table_in_a_renamed_archive_gives_the_labels(tmp_path, name, within):
+    files = {
+        "leaves/a.jpg": "x",
+        "leaves/b.jpg": "y",
+        "leaves/metadata.csv": "file,label\na.jpg,oak",
+    }
+    path = (write_zip if name.endswith("zip") else write_tar)(tmp_path / name, files)
+    assert labels(tmp_path if within else path) == {"a.jpg": "oak", "b.jpg": None}
+
+
+@pytest.mark.parametrize("name", ["leaves (1)", "leaves - Copy (2)", "leaves copy 2"])
+def test_a_copy_of_an_archive_has_the_same_labels(tmp_path, name):
+    path = write_zip(tmp_path / f"{name}.zip", {"leaves/a.jpg": "x", "leaves/elm/b.jpg": "y"})
+    assert labels(path) == {"a.jpg": None, "b.jpg": "elm"}
+
+
+def test_a_zip_has_both_its_sidecars_and_its_table_read(tmp_path):
+    path = write_zip(tmp_path / "a.zip", FILES | {"metadata.csv": "file,label\noak/a.jpg,ash"})
+    found = read(path)[0]["a.jpg"]
+    assert (found.label, str(found.date)) == ("ash", "2024-01-02")
+
+
+@pytest.mark.parametrize("member", ["a.jpg", "images/a.jpg"])
+@pytest.mark.parametrize("row", ["a.jpg", "images/a.jpg"])
+def test_a_table_beside_an_archive(tmp_path, caplog, member, row):
+    path = write_zip(tmp_path / "images.zip", {member: "x"})
+    write(tmp_path, {"metadata.csv": f"file_name,label\n{row},oak"})
+    for sources in ([tmp_path], [path], list(tmp_path.iterdir())):
+        assert labels(*sources) == {"a.jpg": "oak"}
+    assert "with no" not in caplog.text
+
+
+def test_a_table_beside_an_archive_leaves_namesakes_in_its_folders_alone(tmp_path, caplog):
+    path = write_zip(tmp_path / "images.zip", {"elm/a.jpg": "x"})
+    write(tmp_path, {"metadata.csv": "file_name,label\na.jpg,oak"})
+    assert labels(path) == {"a.jpg": "elm"}
+    assert "images with no row: 1" in caplog.text
+
+
+def test_archives_that_release_0_1_finished_keep_their_digests():
+    file, table = File("/data/é.zip", 10, "10-5"), File("s3://b/t.csv", 3, "ab")
+    assert Shard(file, Rules(), wrapper="é").digest == "83f9738e515327450325212388adc546"
+    reading = Reading((("label", "Sorte"),), "cp1252", "dmy")
+    rules = Rules(reading, table, "{label}_{n}", "chêne", {"a": "b"}, {"split": ["val"]})
+    assert Shard(file, rules, {"label": "oak"}).digest == "ee89c7f1ed4a7142e927d68c575b6bbc"
 
 
 @pytest.mark.parametrize("name", SHARDS)
@@ -119,13 +179,19 @@ def test_a_digest_follows_the_file_and_every_option(tmp_path):
         "metadata": tmp_path / "t.csv",
         "aliases": {"oak": "ash"},
         "date_order": "dmy",
+        "encoding": "cp850",
+        "name_encoding": "cp850",
         "columns": {"label": "x"},
     }
     digests = {digest(), *(digest(**{name: value}) for name, value in options.items())}
     write(tmp_path, {"t.csv": "file,label\na.jpg,beech"})
     digests.add(digest(metadata=tmp_path / "t.csv"))
     write_tar(path, FILES | {"c.jpg": NOISE * 9})
-    assert len(digests | {digest()}) == len(options) + 3
+    digests.add(digest())
+    for label in ("ash", "beech"):
+        write(tmp_path, {"metadata.csv": f"file,label\na.jpg,{label}"})
+        digests.add(digest())
+    assert len(digests) == len(options) + 5
 
 
 def test_a_table_that_stops_a_shard_is_reported_under_the_shards_name(tmp_path):

@@ -1,5 +1,10 @@
 import csv
+import gc
 import json
+import sys
+import uuid
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -141,3 +146,22 @@ def test_the_commands(photos, flat, tmp_path):
     rows = openpyxl.load_workbook(tmp_path / "out.xlsx").active.values
     assert ("flat/oak0.jpg", 1, "015") in [row[:3] for row in rows]
     assert run("export", "out.parquet", "--json").lines[0]["exported"] == 7
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs a device that is always full")
+@pytest.mark.parametrize("rows", [1, 2000])
+@pytest.mark.parametrize("full", [".draft.csv", ".draft.xlsx", "temporary"])
+def test_a_full_disk_is_one_clear_error(tmp_path, monkeypatch, full, rows):
+    (tmp_path / full).symlink_to("/dev/full")
+    monkeypatch.setattr(uuid, "uuid4", lambda: SimpleNamespace(hex="draft"))
+    monkeypatch.setattr(
+        "openpyxl.worksheet._writer.create_temporary_file", lambda: str(tmp_path / "temporary")
+    )
+    monkeypatch.setattr("openpyxl.worksheet._writer.ALL_TEMP_FILES", [str(tmp_path / "temporary")])
+    monkeypatch.setattr(sys, "unraisablehook", (ignored := []).append)
+    path = tmp_path / ("out.csv" if full.endswith("csv") else "out.xlsx")
+    path.write_text("old")
+    with pytest.raises(OSError, match=f"{path.name} was not written: no space left"):
+        write_spreadsheet(path, ["n"], ([str(number**9)] for number in range(rows)))
+    gc.collect()
+    assert (ignored, path.read_text(), list(tmp_path.iterdir())) == ([], "old", [path])

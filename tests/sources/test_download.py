@@ -4,6 +4,7 @@ import pytest
 
 from leafindex import BadInputError
 from leafindex.sources import download
+from leafindex.sources.collection import Collection
 from leafindex.sources.download import Downloader, is_public
 from tests.helpers import leaf_bytes
 from tests.sources.helpers import read, write
@@ -82,3 +83,45 @@ def test_an_outage_stops_an_ingest_which_then_goes_on(empty, web, tmp_path):
     assert empty.ingest(table, allow_private=True).added == 1
     assert [record.source for record in empty.records()] == [f"{web.url}/a?id=1", f"{web.url}/b"]
     assert "secret" not in str(list(empty.records()))
+
+
+def sources_of(tmp_path, *urls):
+    table = write(tmp_path, {"list.csv": "\n".join(["url", *urls])}) / "list.csv"
+    return [item.source for item in Collection.of([table]).items()]
+
+
+@pytest.mark.parametrize("path", ["get?token=", "a.jpg?access_token=", "7?api_key=", "get?sig="])
+def test_urls_that_differ_only_in_a_secret_are_different_images(empty, web, tmp_path, path):
+    web.pages |= {f"/{path}secret{n}": leaf_bytes(seed=100 + n) for n in range(4)}
+    rows = [f"{web.url}{page},oak,see {web.url}{page}" for page in web.pages]
+    table = write(tmp_path, {"list.csv": "\n".join(["url,label,note", *rows])}) / "list.csv"
+    assert empty.ingest(table, allow_private=True).added == 4
+    assert len({record.source for record in empty.records()}) == 4
+    assert "secret" not in str(list(empty.records()))
+    assert empty.ingest(table, allow_private=True).unchanged == 4
+    assert web.hits.total() == 4
+
+
+@pytest.mark.parametrize(
+    ("path", "kept"),
+    [
+        ("oak?X-Amz-Date={}&X-Amz-Signature={}", "oak"),
+        ("oak?AWSAccessKeyId=A&Expires={}&Signature={}", "oak"),
+        ("oak?Policy={}&Signature={}&Key-Pair-Id=K", "oak"),
+        ("oak?sv=2024&st={}&se={}&sig={}", "oak?sv=2024"),
+        ("oak?expires={}&token={}", "oak"),
+        ("oak.jpg?alt=media&token={}", "oak.jpg?alt=media"),
+        ("get?id=5&API-Key={}", "get?id=5"),
+        ("photos/5?access%5Ftoken={}#access_token={}", "photos/5"),
+        ("get?key=oak.jpg&expires=never", "get?key=oak.jpg&expires=never"),
+    ],
+)
+def test_a_secret_that_changes_nightly_leaves_the_source_as_it_was(tmp_path, path, kept):
+    for night in "12":
+        url = f"https://example.org/{path.replace('{}', night)}"
+        assert sources_of(tmp_path, url, url) == [f"https://example.org/{kept}"]
+
+
+def test_a_token_that_alone_names_the_image_counts_across_tables(tmp_path):
+    first, second = (sources_of(tmp_path, f"https://example.org/v1/get?token={n}") for n in "ab")
+    assert first != second

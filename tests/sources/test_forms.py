@@ -26,7 +26,7 @@ def ingested(index, *sources, **options):
     return {record.id: record.label for record in index.records()}
 
 
-@pytest.mark.parametrize("form", ["zip", "tar", "gztar", "bztar", "xztar"])
+@pytest.mark.parametrize("form", ["zip", "tar", "gztar", "bztar", "xztar", "zstdtar"])
 def test_an_archive(empty, photos, form):
     archive = shutil.make_archive(photos, form, photos.parent, photos.name)
     assert ingested(empty, archive) == truth(photos)

@@ -1,5 +1,6 @@
 import datetime
 import json
+from compression import zstd
 
 import openpyxl
 import pyarrow as pa
@@ -81,7 +82,8 @@ def test_a_variant_gives_the_clean_result(images, variant):
 def test_json_lines_and_parquet(images, tmp_path):
     write(tmp_path, {"t.jsonl": "\n\n".join(json.dumps(row, default=str) for row in ROWS)})
     pq.write_table(pa.Table.from_pylist(ROWS), tmp_path / "t.parquet")
-    for name in ("t.jsonl", "t.parquet"):
+    write(tmp_path, {"t.csv.zst": zstd.compress(CLEAN.encode())})
+    for name in ("t.jsonl", "t.parquet", "t.csv.zst"):
         assert_clean(read(images, metadata=tmp_path / name))
         assert_clean(read(tmp_path / name, image_root=images))
 
@@ -148,6 +150,13 @@ def test_an_ambiguous_table_is_refused_with_its_cause(images, text, cause, optio
             "Acer opalus Mill.",
         ),
         ("file,genus,species\na.jpg,Quercus,ilex", {}, "Quercus ilex"),
+        ("file,Genus,Species\na.jpg,Quercus,Rubra", {}, "Quercus rubra"),
+        ("file,Genus,Species\na.jpg,Acer,RUBRA", {}, "Acer rubra"),
+        ("file,Genus,Epithet\na.jpg,Quercus,Rubra L.", {}, "Quercus rubra L."),
+        ("file,Genus,Species\na.jpg,Quercus,rubra L.", {}, "Quercus rubra L."),
+        ("file,Genus,Species\na.jpg,Sorbus,Aria edulis", {}, "Aria edulis"),
+        ("file,Genus,Species\na.jpg,Quercus,Red Oak", {}, "Red Oak"),
+        ("file,Genus,Species\na.jpg,Quercus,quercus_ilex", {}, "quercus_ilex"),
         ("file,class\na.jpg,oak", {}, "oak"),
         ("file,class,family\na.jpg,Magnoliopsida,Fagaceae", {}, None),
         ("file,label\na.jpg,NA", {}, None),
@@ -180,7 +189,7 @@ def test_a_row_never_lands_on_a_namesake_in_another_folder(tmp_path):
 def test_a_bad_row_costs_only_its_image(images):
     for text, cause in (
         ("file,label\na.jpg,oak\na.jpg,elm\nb.jpg,ash", "lines 2 and 3"),
-        ("file,label,lat\na.jpg,oak,435\nb.jpg,ash,", "latitude '435'"),
+        (f"file,label\na.jpg,{'x' * 501}\nb.jpg,ash", "500 characters"),
     ):
         details, (rejection,) = joined(images, text)
         assert list(details) == ["b.jpg"]
@@ -205,12 +214,34 @@ def test_dates_with_one_reading(text):
     assert set(date_readings(text).values()) == {datetime.date(2024, 3, 5)}
 
 
-def test_coordinates():
-    assert [degrees(text) for text in ("\u22123,5°", "43°30'36\"N", "3.5 W")] == [
-        "-3.5",
-        "43.51",
-        "-3.5",
-    ]
+@pytest.mark.parametrize(
+    ("text", "axis", "value"),
+    [
+        ("\u22123,5°", "latitude", "-3.5"),
+        ("43°30'36\"N", "latitude", "43.51"),
+        ("-43°30'36\"", "latitude", "-43.51"),
+        ("N 48.5", "latitude", "48.5"),
+        ("s48 30", "latitude", "-48.5"),
+        ("3.5 W", "longitude", "-3.5"),
+        ("135", "longitude", "135"),
+        *((text, "latitude", None) for text in ("135", "3.5 W", "N 3 S", "inf", "48 2", "4°75'N")),
+    ],
+)
+def test_coordinates(text, axis, value):
+    assert degrees(text, axis) == value
+
+
+def test_taxon_ids_are_copied_from_their_usual_columns(images):
+    text = "file,taxonKey,gbif_species_id,POWO ID\na.jpg,7,5.0,304293-2\nb.jpg,7,NA,"
+    details, _ = joined(images, text)
+    assert details["a.jpg"].extra == {
+        "taxonKey": "7",
+        "gbif_species_id": "5.0",
+        "POWO ID": "304293-2",
+        "gbif_taxon_key": "5",
+        "powo_id": "304293-2",
+    }
+    assert details["b.jpg"].extra["gbif_taxon_key"] == "7"
 
 
 def test_a_cell_as_long_as_an_exported_vector_is_read(images):
