@@ -135,7 +135,7 @@ def ingest_with_progress(
 
 def _show_preview(collection: Collection, index: str, results: Results) -> tuple[int, int]:
     """Returns how many images would be taken, and how many rejected."""
-    from leafindex.sources.preview import preview
+    from leafindex.sources.collection import preview
 
     held: list[str] = []
     with suppress(leafindex.NotFoundError), leafindex.open(index) as opened:

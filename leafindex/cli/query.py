@@ -149,7 +149,7 @@ def _each(names: list[str], handle: Callable[[str], None]) -> int:
 
 def _paths(names: list[str]) -> Iterator[str | leafindex.BadInputError]:
     from leafindex.blobs.files import File
-    from leafindex.sources.folder import image_files
+    from leafindex.sources.formats.folder import image_files
 
     for name in names:
         try:

@@ -11,8 +11,7 @@ from leafindex.describe.networks.runtime import Runtime
 from leafindex.ingest.bulk import inputs_of
 from leafindex.ingest.describing import Describer, Harvest, Input
 from leafindex.ingest.generation import load_extractor
-from leafindex.sources.item import Item
-from leafindex.sources.part import Part
+from leafindex.sources.part import Item, Part
 from leafindex.store.state import Generation
 from leafindex.store.store import Store
 

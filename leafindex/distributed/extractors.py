@@ -15,7 +15,7 @@ from leafindex.distributed.extractor_actor import ExtractorActor
 from leafindex.distributed.pool_shape import PoolShape
 from leafindex.errors import BadInputError, UnavailableError
 from leafindex.ingest.describing import Harvest
-from leafindex.sources.part import Batch, Part
+from leafindex.sources.part import ItemList, Part
 from leafindex.store.state import Generation
 
 _STEP_SECONDS = 1800  # to find a node, load the networks or finish a step; longer is a hang
@@ -80,8 +80,10 @@ def _portions(parts: Iterable[Part], shape: PoolShape) -> Iterator[Part]:
     """Loose files in small portions, so that no actor idles while the last one finishes."""
     size = _LOOSE_IMAGES_PER_THREAD * shape.threads_each
     for part in parts:
-        if isinstance(part, Batch):
-            yield from (Batch(part.ready[at : at + size]) for at in range(0, len(part.ready), size))
+        if isinstance(part, ItemList):
+            yield from (
+                ItemList(part.ready[at : at + size]) for at in range(0, len(part.ready), size)
+            )
         else:
             yield part
 

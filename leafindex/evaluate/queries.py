@@ -10,8 +10,8 @@ from leafindex.errors import BadInputError, NotFoundError, UsageError
 from leafindex.index import Index
 from leafindex.index.visitors import Rejected, Visitor, visitors
 from leafindex.match.batch import stored_descriptors
-from leafindex.sources.imageclef import parse_sidecar
-from leafindex.sources.item import Item
+from leafindex.sources.labels.sidecars import parse_sidecar
+from leafindex.sources.part import Item
 from leafindex.store.segments import THUMBNAIL
 
 _CHUNK = 256

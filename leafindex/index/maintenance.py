@@ -22,7 +22,7 @@ from leafindex.ingest.rereading import parts_holding
 from leafindex.match.loaders import prune_cache
 from leafindex.sources.collection import Collection
 from leafindex.sources.download import Downloader
-from leafindex.sources.item import Item
+from leafindex.sources.part import Item
 from leafindex.store.compaction import GRACE_SECONDS, rewrite, sweep
 from leafindex.store.sealed import read_sealed
 

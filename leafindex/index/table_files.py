@@ -13,7 +13,7 @@ from typing import Any
 
 from leafindex.errors import UsageError
 from leafindex.records import printable
-from leafindex.sources.cells import CHANGED_BY_SPREADSHEETS
+from leafindex.sources.tables.cells import CHANGED_BY_SPREADSHEETS
 
 SPREADSHEETS = (".csv", ".xlsx")
 MAX_SHEET_ROWS = 1_048_576

@@ -10,7 +10,7 @@ from leafindex.errors import BadInputError
 from leafindex.index.engine import Engine
 from leafindex.match.batch import stored_descriptors
 from leafindex.records import Record
-from leafindex.sources.item import Item
+from leafindex.sources.part import Item
 from leafindex.store.segments import THUMBNAIL, DescribedImage
 
 Rejected = Callable[[BadInputError], None]

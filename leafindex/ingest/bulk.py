@@ -6,8 +6,7 @@ from contextlib import closing
 from leafindex.errors import BadInputError
 from leafindex.ingest.describing import Finished, Harvest
 from leafindex.ingest.report import IngestReport, Progress
-from leafindex.sources.item import Item
-from leafindex.sources.part import Part
+from leafindex.sources.part import Item, Part
 from leafindex.store.edits import add_images
 from leafindex.store.state import Generation
 from leafindex.store.store import Store

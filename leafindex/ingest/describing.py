@@ -15,7 +15,7 @@ from leafindex.errors import BadInputError, LeafIndexError
 from leafindex.images.decode import decode
 from leafindex.images.picture import Picture
 from leafindex.records import Record, image_id, parse_details, printable
-from leafindex.sources.item import Item
+from leafindex.sources.part import Item
 from leafindex.store.catalogue import Catalogue
 from leafindex.store.edits import WrittenSegment
 from leafindex.store.segments import STAGED, DescribedImage, images_table, write_segment

@@ -8,10 +8,9 @@ from leafindex.blobs import open_blobs
 from leafindex.errors import BadInputError
 from leafindex.records import Origin
 from leafindex.sources.download import Downloader
-from leafindex.sources.item import Item
-from leafindex.sources.part import BATCH_ITEMS, Batch, Part
+from leafindex.sources.formats.packed import PackedFile
+from leafindex.sources.part import PART_ITEMS, Item, ItemList, Part
 from leafindex.sources.paths import INSIDE, is_web
-from leafindex.sources.shard import Shard
 from leafindex.sources.streams import find_source, read_file
 from leafindex.store.edits import original_key
 
@@ -35,13 +34,13 @@ def parts_holding(
                 yield Item(source, "", {}, partial(_read_file, source))
 
     items = loose()
-    while batch := tuple(islice(items, BATCH_ITEMS)):
-        yield Batch(batch)
+    while batch := tuple(islice(items, PART_ITEMS)):
+        yield ItemList(batch)
     for archive in archives:
         if file := find_source(archive):
-            yield Shard.images_of(file)
+            yield PackedFile.images_of(file)
         else:
-            yield Batch((BadInputError(archive, "the archive is gone"),))
+            yield ItemList((BadInputError(archive, "the archive is gone"),))
 
 
 def _read_original(uri: str, id: str, source: str) -> bytes:

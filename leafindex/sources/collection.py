@@ -14,24 +14,21 @@ from braceexpand import braceexpand
 
 from leafindex.blobs.files import File, absolute, find_file, is_hidden, walk
 from leafindex.errors import BadInputError, NotFoundError, UsageError
-from leafindex.records import clean_label
-from leafindex.sources.cells import DateOrder
-from leafindex.sources.columns import Reading
+from leafindex.records import clean_label, parse_details, printable
 from leafindex.sources.download import Downloader
-from leafindex.sources.item import Item
-from leafindex.sources.layout import TABLE_NAMES
-from leafindex.sources.metadata import audit, load_metadata
-from leafindex.sources.name_pattern import compile_pattern
-from leafindex.sources.part import BATCH_ITEMS, Batch, Part
+from leafindex.sources.formats.dispatch import Entry, Source, contents
+from leafindex.sources.formats.packed import PackedFile, is_packed
+from leafindex.sources.labels.columns import ReadOptions
+from leafindex.sources.labels.metadata import TABLE_NAMES, audit, load_metadata
+from leafindex.sources.labels.rules import Rules, compile_pattern
+from leafindex.sources.part import PART_ITEMS, Item, ItemList, Part
 from leafindex.sources.paths import folder_and_name, is_archive, is_image, is_web
-from leafindex.sources.readers import Found, Source, contents
-from leafindex.sources.rules import Rules
-from leafindex.sources.shard import Shard, is_shard
-from leafindex.sources.tables import text_encoding
+from leafindex.sources.tables.cells import DateOrder
+from leafindex.sources.tables.table import text_encoding
 
 Location = str | os.PathLike[str]
 
-_HIGHEST_SHARD = 1_000_000
+_HIGHEST_IN_RANGE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -80,7 +77,7 @@ class Collection:
         given = {name: value for name, value in options.items() if value is not None}
         collection = cls(roots, **given)
         if table := collection.rules.metadata:
-            load_metadata(table, collection.rules.reading)
+            load_metadata(table, collection.rules.options)
         return collection
 
     @cached_property
@@ -100,28 +97,28 @@ class Collection:
         names = codecs.lookup(text_encoding(self.name_encoding)).name.removesuffix("-sig")
         if b"a/.".decode(names, "replace") != "a/.":
             raise UsageError(f"no file's name is in {self.name_encoding}")
-        reading = Reading(columns, text_encoding(self.encoding), self.date_order, names)
+        options = ReadOptions(columns, text_encoding(self.encoding), self.date_order, names)
         aliases = dict(sorted(self.aliases.items()))
-        return Rules(reading, table, self.name_pattern, self.label, aliases, where)
+        return Rules(options, table, self.name_pattern, self.label, aliases, where)
 
     def parts(self, finished: Container[str] = ()) -> Iterator[Part]:
         """`finished` holds the digests of the parts that the caller will pass over."""
         if self.rules.metadata and not self._all_among(finished):
             self._audit()
-        for is_part, run in groupby(self._contents(), lambda found: isinstance(found, Shard)):
+        for is_part, run in groupby(self._contents(), lambda found: isinstance(found, PackedFile)):
             if is_part:
-                yield from (found for found in run if isinstance(found, Shard))
+                yield from (found for found in run if isinstance(found, PackedFile))
                 continue
-            loose = self.rules.apply(found for found in run if not isinstance(found, Shard))
-            while ready := tuple(islice(loose, BATCH_ITEMS)):
-                yield Batch(ready)
+            loose = self.rules.apply(found for found in run if not isinstance(found, PackedFile))
+            while ready := tuple(islice(loose, PART_ITEMS)):
+                yield ItemList(ready)
 
     def items(self) -> Iterator[Item | BadInputError]:
         for part in self.parts():
             yield from part.items()
 
     def listing(self) -> Iterator[Item | BadInputError]:
-        """`items` for their sources and fields alone. Quicker, as images in shards are left unread."""
+        """`items` for their sources and fields alone. Quicker, as images in packed files are left unread."""
         self._audit()
         return self.rules.apply(self._unread())
 
@@ -132,12 +129,12 @@ class Collection:
         count = 0
         for root in self.sources:
             for file in walk(root):
-                if isinstance(file, File) and is_shard(file.uri):
+                if isinstance(file, File) and is_packed(file.uri):
                     return None
                 count += not isinstance(file, File) or is_image(file.uri)
         return count or None
 
-    def _contents(self) -> Iterator[Found]:
+    def _contents(self) -> Iterator[Entry]:
         files = {root: find_file(root) for root in self.sources}
         parents = Counter(folder_and_name(root)[0] for root, file in files.items() if not file)
         downloader = Downloader(self.allow_private, self.skip_unreachable)
@@ -152,16 +149,18 @@ class Collection:
 
     def _unread(self) -> Iterator[Item | BadInputError]:
         for found in self._contents():
-            yield from found.found(read=False) if isinstance(found, Shard) else [found]
+            yield from found.found(read=False) if isinstance(found, PackedFile) else [found]
 
     def _all_among(self, finished: Container[str]) -> bool:
         """One new archive is enough for all to be listed: a row could fit an image in each."""
-        return all(isinstance(one, Shard) and one.digest in finished for one in self._contents())
+        return all(
+            isinstance(one, PackedFile) and one.digest in finished for one in self._contents()
+        )
 
     def _audit(self) -> None:
         if self.rules.metadata:
             sources = (item.source for item in self._unread() if isinstance(item, Item))
-            audit(load_metadata(self.rules.metadata, self.rules.reading), sources)
+            audit(load_metadata(self.rules.metadata, self.rules.options), sources)
 
 
 def _roots(name: str) -> Iterator[str]:
@@ -174,11 +173,36 @@ def _roots(name: str) -> Iterator[str]:
     except NotFoundError as missing:
         # braceexpand lists a whole range before it yields the first name.
         ranges = re.findall(r"\{-?(\d+)\.\.-?(\d+)", name)
-        if any(int(end) > _HIGHEST_SHARD for ends in ranges for end in ends):
-            raise UsageError(f"{name}: a range can count up to {_HIGHEST_SHARD:,}") from None
+        if any(int(end) > _HIGHEST_IN_RANGE for ends in ranges for end in ends):
+            raise UsageError(f"{name}: a range can count up to {_HIGHEST_IN_RANGE:,}") from None
         try:
             for one in braceexpand(name, escape=False):
                 walk(root := absolute(one))
                 yield root
         except ValueError:  # unbalanced braces
             raise missing from None
+
+
+@dataclass
+class Preview:
+    """What an ingest would take, found without decoding an image."""
+
+    labels: Counter[str | None] = field(default_factory=Counter)
+    examples: dict[str | None, str] = field(default_factory=dict)
+    """By label, the first source that has it."""
+    rejections: list[BadInputError] = field(default_factory=list)
+
+
+def preview(collection: Collection) -> Preview:
+    found = Preview()
+    for item in collection.listing():
+        try:
+            if isinstance(item, BadInputError):
+                raise item
+            label = parse_details(item.fields, item.source).label
+        except BadInputError as error:
+            found.rejections.append(error)
+            continue
+        found.labels[label] += 1
+        found.examples.setdefault(label, printable(item.source))
+    return found

@@ -1,13 +1,25 @@
-"""The unit of work, retry and resume."""
+"""An image that a source offers, and a part: the unit of work, retry and resume."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 from leafindex.errors import BadInputError
-from leafindex.sources.item import Item
 
-BATCH_ITEMS = 256
+PART_ITEMS = 256
+
+
+@dataclass(frozen=True)
+class Item:
+    source: str
+    """Where it is, as shown to users and kept in its record."""
+    stamp: str
+    """Changes when its bytes do."""
+    fields: Mapping[str, str]
+    """Record fields by name, as text. Other names become extra fields."""
+    read: Callable[[], bytes]
+    """Called only for a new image, perhaps later and on another thread. Raises `BadInputError` when
+    the fault is the image's, and `OSError` when its storage is down."""
 
 
 class Part(Protocol):
@@ -25,7 +37,7 @@ class Part(Protocol):
 
 
 @dataclass(frozen=True)
-class Batch:
+class ItemList:
     """Loose files or downloads, with their fields already settled."""
 
     ready: tuple[Item | BadInputError, ...]

@@ -5,12 +5,23 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 from leafindex.blobs.files import File, find_file
 from leafindex.errors import BadInputError, LeafIndexError
 from leafindex.images.limits import check_file_size
-from leafindex.sources.stored import Stored
+
+
+class Readable(Protocol):
+    """A file, or a member of an archive."""
+
+    @property
+    def uri(self) -> str: ...
+
+    @property
+    def size(self) -> int: ...
+
+    def open(self) -> IO[bytes]: ...
 
 
 def find_named(uri: str) -> File | None:
@@ -37,7 +48,7 @@ def read_file(file: File) -> bytes:
 
 
 @contextmanager
-def opened(file: Stored) -> Iterator[IO[bytes]]:
+def opened(file: Readable) -> Iterator[IO[bytes]]:
     """Whatever a parser raises in the block becomes a `BadInputError`, unless the storage failed.
 
     The exception's type cannot tell: gzip and Arrow raise `OSError` for corrupt data, and tarfile

@@ -8,8 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import leafindex
-from leafindex.sources.item import Item
-from leafindex.sources.part import Batch
+from leafindex.sources.part import Item, ItemList
 from leafindex.store import log
 from leafindex.store.state import FORMAT_VERSION
 from tests.helpers import LABELS, leaf_bytes
@@ -27,7 +26,7 @@ def write(folder, profile, labels, each):
         for seed in range(each)
     ]
     with leafindex.open(folder, create=True, profile=profile, device="cpu") as index:
-        index.engine.ingest([Batch(tuple(items))], update=False, progress=None)
+        index.engine.ingest([ItemList(tuple(items))], update=False, progress=None)
         index.remove(f"{labels[0]} 0")
         index.compact(purge=True)
         index.add(

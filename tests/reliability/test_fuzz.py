@@ -27,12 +27,12 @@ from leafindex.evaluate.own_vectors import OwnVectors
 from leafindex.images.decode import LONG_SIDE, decode
 from leafindex.records import parse_details
 from leafindex.server.keys import read_keys
-from leafindex.sources.cells import cell_text, date_readings, degrees, kind_of
 from leafindex.sources.collection import Collection
-from leafindex.sources.name_pattern import name_values
+from leafindex.sources.labels.renames import read_renames
+from leafindex.sources.labels.rules import name_values
+from leafindex.sources.labels.taxa import species_of, with_genus
 from leafindex.sources.paths import INSIDE, is_web, steps
-from leafindex.sources.renames import read_renames
-from leafindex.sources.taxa import species_of, with_genus
+from leafindex.sources.tables.cells import cell_text, degrees, kind_of, possible_dates
 from leafindex.sources.urls import public_url, without_secrets
 from leafindex.store.log import Log, commit_key
 from leafindex.store.state import Commit, Generation, Segment
@@ -251,7 +251,7 @@ def test_parquet_shards(fuzz, tmp_path, part):
 def test_cells(fuzz, clean):
     def parse(data):
         text = cell_text(data.decode(errors="surrogateescape"))
-        return date_readings(text), degrees(text), kind_of(text)
+        return possible_dates(text), degrees(text), kind_of(text)
 
     fuzz(clean.encode(), parse)
 

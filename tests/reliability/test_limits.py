@@ -15,8 +15,9 @@ from leafindex import BadInputError, LeafIndexError
 from leafindex.images.decode import decode
 from leafindex.images.limits import FORMATS
 from leafindex.records import parse_details
-from leafindex.sources import archive, limits
+from leafindex.sources import limits
 from leafindex.sources.collection import Collection
+from leafindex.sources.formats import archive
 from tests.helpers import encoded, leaf_bytes
 from tests.reliability import oversized as over
 from tests.reliability import tiny

@@ -12,9 +12,9 @@ from leafindex import UsageError
 from leafindex.blobs.files import File
 from leafindex.sources import limits
 from leafindex.sources.collection import Collection
-from leafindex.sources.columns import Reading
-from leafindex.sources.rules import Rules
-from leafindex.sources.shard import Shard
+from leafindex.sources.formats.packed import PackedFile
+from leafindex.sources.labels.columns import ReadOptions
+from leafindex.sources.labels.rules import Rules
 from tests.sources.helpers import labels, read, write, write_tar, write_zip
 
 NOISE = random.Random(0).randbytes(3000)
@@ -139,10 +139,10 @@ def test_a_table_beside_an_archive_leaves_namesakes_in_its_folders_alone(tmp_pat
 
 def test_archives_that_release_0_1_finished_keep_their_digests():
     file, table = File("/data/é.zip", 10, "10-5"), File("s3://b/t.csv", 3, "ab")
-    assert Shard(file, Rules(), wrapper="é").digest == "83f9738e515327450325212388adc546"
-    reading = Reading((("label", "Sorte"),), "cp1252", "dmy")
+    assert PackedFile(file, Rules(), wrapper="é").digest == "83f9738e515327450325212388adc546"
+    reading = ReadOptions((("label", "Sorte"),), "cp1252", "dmy")
     rules = Rules(reading, table, "{label}_{n}", "chêne", {"a": "b"}, {"split": ["val"]})
-    assert Shard(file, rules, {"label": "oak"}).digest == "ee89c7f1ed4a7142e927d68c575b6bbc"
+    assert PackedFile(file, rules, {"label": "oak"}).digest == "ee89c7f1ed4a7142e927d68c575b6bbc"
 
 
 @pytest.mark.parametrize("name", SHARDS)

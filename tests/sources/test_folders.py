@@ -10,9 +10,9 @@ import pytest
 
 from leafindex import NotFoundError, UsageError
 from leafindex.blobs.files import File
-from leafindex.sources import folder
 from leafindex.sources.collection import Collection
-from leafindex.sources.layout import same_stems
+from leafindex.sources.formats import folder
+from leafindex.sources.labels.sidecars import same_stems
 from tests.helpers import encoded, leaf_bytes
 from tests.sources.helpers import labels, read, write, write_tar, write_zip
 

@@ -9,8 +9,8 @@ import pytest
 
 from leafindex import BadInputError
 from leafindex.blobs.files import File
-from leafindex.sources.cells import date_readings, degrees
 from leafindex.sources.collection import Collection
+from leafindex.sources.tables.cells import degrees, possible_dates
 from tests.sources.helpers import labels, read, write, write_zip
 
 CLEAN = """file,label,latitude,date,site
@@ -211,7 +211,7 @@ def test_what_is_no_whole_date_is_kept_and_pointed_out(images, caplog):
     ["2024/3/5", "2024:03:05 10:00:00", "20240305", "5 March 2024", "Mar 5, 2024", "5-Mar-2024"],
 )
 def test_dates_with_one_reading(text):
-    assert set(date_readings(text).values()) == {datetime.date(2024, 3, 5)}
+    assert set(possible_dates(text).values()) == {datetime.date(2024, 3, 5)}
 
 
 @pytest.mark.parametrize(

@@ -11,17 +11,20 @@ from itertools import islice
 from typing import Any, cast
 
 from leafindex.errors import BadInputError, UsageError
-from leafindex.sources.cells import cell_text, simplified
-from leafindex.sources.expanding import DECOMPRESSORS, Expanded
-from leafindex.sources.limits import MAX_ROW_CHARACTERS, check_columns
-from leafindex.sources.parquet_rows import parquet_rows
+from leafindex.sources.archives.decompress import DECOMPRESSORS, Decompressed
+from leafindex.sources.limits import (
+    MAX_ROW_CHARACTERS,
+    allowed_expansion,
+    check_columns,
+    check_expansion,
+)
 from leafindex.sources.paths import suffix, without_suffix
-from leafindex.sources.stored import Stored
-from leafindex.sources.streams import opened
+from leafindex.sources.streams import Readable, opened
+from leafindex.sources.tables.cells import cell_text, simplified
 
 Row = tuple[int, Sequence[str]]
 """Its line number, and its cells."""
-Rows = Callable[[], Iterator[Row]]
+RowReader = Callable[[], Iterator[Row]]
 
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
@@ -36,7 +39,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
 class Table:
     name: str
     header: tuple[str, ...]
-    rows: Rows
+    rows: RowReader
     """Reads them afresh on each call. Each is as long as the header, and none is blank."""
 
 
@@ -53,7 +56,7 @@ def text_encoding(name: str | None) -> str:
         raise UsageError(f"there is no encoding named {name!r}") from None
 
 
-def read_table(file: Stored, known: Collection[str], encoding: str) -> Table:
+def read_table(file: Readable, known: Collection[str], encoding: str) -> Table:
     """The header is the row with the most `known` names, as `simplified` gives them."""
     form = _format(file.uri)
     if form in _OLD_WORKBOOKS:
@@ -63,15 +66,15 @@ def read_table(file: Stored, known: Collection[str], encoding: str) -> Table:
     if form in (".jsonl", ".ndjson"):
         return _json_lines(file, encoding)
     if form in (".xlsx", ".xlsm"):
-        from leafindex.sources.workbook import sheets  # openpyxl is slow to import
+        from leafindex.sources.tables.workbook import sheets  # openpyxl is slow to import
 
         numbered = [partial(enumerate, grid, 1) for grid in sheets(file)]
         return _under_header(file.uri, numbered, known, rivals="sheets")
-    readings = [partial(delimited, file, encoding, delimiter=one) for one in _SEPARATORS]
-    return _under_header(file.uri, readings, known)
+    candidates = [partial(delimited, file, encoding, delimiter=one) for one in _SEPARATORS]
+    return _under_header(file.uri, candidates, known)
 
 
-def delimited(file: Stored, encoding: str, **dialect: Any) -> Iterator[Row]:
+def delimited(file: Readable, encoding: str, **dialect: Any) -> Iterator[Row]:
     lines = _Lines(file, encoding)
     try:
         for cells in csv.reader(lines, skipinitialspace=True, strict=True, **dialect):
@@ -82,7 +85,7 @@ def delimited(file: Stored, encoding: str, **dialect: Any) -> Iterator[Row]:
         raise _QuotingError(file.uri, cause) from None
 
 
-def parquet_table(file: Stored, columns: Sequence[str] | None = None) -> Table:
+def parquet_table(file: Readable, columns: Sequence[str] | None = None) -> Table:
     import pyarrow.parquet as pq
 
     if columns is None:
@@ -106,14 +109,14 @@ class _QuotingError(BadInputError):
 class _Lines:
     """A table's text. The limit is on a row, which quotation marks can spread over many lines."""
 
-    def __init__(self, file: Stored, encoding: str) -> None:
+    def __init__(self, file: Readable, encoding: str) -> None:
         self._file, self._encoding = file, encoding
         self._count, self._room = 0, MAX_ROW_CHARACTERS
         self.row_start = 1
 
     def __iter__(self) -> Iterator[str]:
         with opened(self._file) as stream:
-            plain = cast(Any, Expanded(self._file, stream))
+            plain = cast(Any, Decompressed(self._file, stream))
             text = io.TextIOWrapper(plain, self._encoding, newline="")
             while line := text.readline(self._room + 1):
                 self._count, self._room = self._count + 1, self._room - len(line)
@@ -136,9 +139,9 @@ def _format(uri: str) -> str:
 
 
 def _under_header(
-    name: str, readings: Sequence[Rows], known: Collection[str], rivals: str | None = None
+    name: str, candidates: Sequence[RowReader], known: Collection[str], rivals: str | None = None
 ) -> Table:
-    """`readings` are a workbook's sheets, or one text split at each separator in turn."""
+    """`candidates` are a workbook's sheets, or one text split at each separator in turn."""
 
     faults: list[BadInputError] = []
 
@@ -147,7 +150,7 @@ def _under_header(
         found = sum(name in known for name in names)
         return found, len(names)
 
-    def best(rows: Rows) -> Row:
+    def best(rows: RowReader) -> Row:
         top: list[Row] = []
         try:
             top.extend(row for row in islice(rows(), _ROWS_ABOVE_HEADER) if any(row[1]))
@@ -156,7 +159,7 @@ def _under_header(
         named = [row for row in top if merit(row)[0]]
         return max(named, key=merit) if named else next(iter(top), (0, ()))
 
-    headers = [(best(rows), rows) for rows in readings]
+    headers = [(best(rows), rows) for rows in candidates]
     chosen = max(headers, key=lambda one: merit(one[0]), default=None)
     if not chosen or not any(chosen[0][1]):
         raise faults[0] if faults else BadInputError(name, "the table is empty")
@@ -180,7 +183,7 @@ def _under_header(
     return Table(name, tuple(header[:width]), body)
 
 
-def _json_lines(file: Stored, encoding: str) -> Table:
+def _json_lines(file: Readable, encoding: str) -> Table:
     def objects() -> Iterable[tuple[int, dict[str, Any]]]:
         lines = _Lines(file, encoding)
         for text in lines:
@@ -210,3 +213,20 @@ def json_object(text: str | bytes, source: str, place: str = "") -> dict[str, An
     if not isinstance(found, dict):
         raise BadInputError(source, f"{place}not a JSON object")
     return found
+
+
+def parquet_rows(
+    file: Readable, parquet: Any, columns: Sequence[str], at_once: int
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Numbered from 1. `parquet` is the file, opened."""
+    check_columns(file.uri, len(columns))
+    # Not by column: asking pyarrow about a damaged one aborts the process.
+    sizes = [parquet.metadata.row_group(at).total_byte_size for at in range(parquet.num_row_groups)]
+    check_expansion(file, sum(sizes))
+    # A value is stored once however many rows have it, so any row may be as large as its group.
+    at_once = max(1, min(at_once, allowed_expansion(file) // (4 * max([1, *sizes]))))
+    done = expanded = 0
+    for batch in parquet.iter_batches(at_once, columns=list(columns), use_threads=False):
+        check_expansion(file, expanded := expanded + batch.nbytes)
+        yield from enumerate(batch.to_pylist(), done + 1)
+        done += batch.num_rows

@@ -5,15 +5,15 @@ import posixpath
 import sys
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from os.path import commonprefix
 from urllib.parse import unquote
 
-from leafindex.blobs.files import File, absolute
+from leafindex.blobs.files import File, absolute, find_files
 from leafindex.errors import BadInputError
 from leafindex.records import printable
-from leafindex.sources.columns import FILE, URL, Columns, Reading
+from leafindex.sources.labels.columns import FILE, URL, ColumnMap, ReadOptions
 from leafindex.sources.paths import (
     decoded,
     folder_and_name,
@@ -23,23 +23,24 @@ from leafindex.sources.paths import (
     steps,
     without_suffix,
 )
-from leafindex.sources.stored import Stored
-from leafindex.sources.streams import find_named
-from leafindex.sources.tables import Row
+from leafindex.sources.streams import Readable, find_named
+from leafindex.sources.tables.table import Row
 from leafindex.sources.urls import without_secrets
+
+TABLE_NAMES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 
 _EXAMPLES = 5
 
 _log = logging.getLogger(__name__)
 
 
-class Metadata:
+class MetadataTable:
     """A row belongs to the image whose path ends in the row's, with or without the suffix."""
 
-    def __init__(self, columns: Columns, folder: str | None = None) -> None:
+    def __init__(self, columns: ColumnMap, folder: str | None = None) -> None:
         """With `folder`, the rows' paths start there and nowhere else."""
         self.columns, self.name = columns, columns.table.name
-        self.folder, self._encoding = folder, columns.reading.name_encoding
+        self._encoding = columns.options.name_encoding
         folder = folder and decoded(folder, self._encoding)
         self._key = columns.names.index(FILE if FILE in columns.names else URL)
         self.rows = [(line, tuple(map(sys.intern, cells))) for line, cells in columns.table.rows()]
@@ -83,19 +84,18 @@ class Metadata:
         return first
 
 
-class Tally:
+class Coverage:
     """Which rows have found an image, and which images no row."""
 
-    def __init__(self, metadata: Metadata) -> None:
-        self._metadata = metadata
+    def __init__(self, table: MetadataTable, *, sees_all: bool = True) -> None:
+        """Without `sees_all`, some of the table's images are read elsewhere: no row is known to be idle."""
+        self.table, self.sees_all = table, sees_all
         self.matched: dict[int, str] = {}
         self._strays: list[str] = []
         self._stray_count = 0
-        self.sees_all = True
-        """False if some of the table's images are read elsewhere, so that no row is known to be idle."""
 
     def see(self, source: str) -> list[Row]:
-        rows = self._metadata.find(source)
+        rows = self.table.find(source)
         for line, _ in rows:
             self.matched.setdefault(line, source)
         if not rows:
@@ -104,8 +104,11 @@ class Tally:
                 self._strays.append(source)
         return rows
 
+    def fields(self, source: str) -> dict[str, str]:
+        return self.table.fields(source) if self.see(source) else {}
+
     def report(self) -> None:
-        table = self._metadata
+        table = self.table
         idle = [row for row in table.rows if self.sees_all and row[0] not in self.matched]
         examples = [
             f"line {row[0]} ({without_secrets(table.path(row)) or 'no file'})"
@@ -121,18 +124,18 @@ class Tally:
 
 
 @lru_cache(maxsize=2)
-def load_metadata(file: File, reading: Reading) -> Metadata:
+def load_metadata(file: File, options: ReadOptions) -> MetadataTable:
     """Once in each process, so that a part carries only the table's name."""
-    columns = Columns(reading.table(file), reading)
+    columns = ColumnMap(options.table(file), options)
     columns.require_images()
-    return Metadata(columns)
+    return MetadataTable(columns)
 
 
-def folder_table(file: Stored, reading: Reading) -> Metadata | None:
+def folder_table(file: Readable, options: ReadOptions) -> MetadataTable | None:
     """A table found among the images, whose paths start beside it. None if it names no images."""
-    columns = Columns(reading.table(file), reading)
+    columns = ColumnMap(options.table(file), options)
     if columns.names_images:
-        return Metadata(columns, folder_and_name(file.uri)[0])
+        return MetadataTable(columns, folder_and_name(file.uri)[0])
     _log.warning("%s is not used: no column names the images.", file.uri)
     return None
 
@@ -141,27 +144,57 @@ load_folder_table = lru_cache(maxsize=2)(folder_table)
 """For the table beside many archives."""
 
 
-def audit(metadata: Metadata, sources: Iterable[str]) -> None:
+def table_files(folder: str) -> list[File]:
+    return find_files([f"{folder}/{name}" for name in TABLE_NAMES])
+
+
+class FolderTables[Kept: Readable]:
+    """The metadata files that lie among a collection's images. `find` gives those of one folder."""
+
+    def __init__(self, find: Callable[[str], Iterable[Kept]], options: ReadOptions) -> None:
+        self._find, self._options = find, options
+        self._tables: dict[str, Coverage] = {}
+        self.files: dict[Coverage, Kept] = {}
+        self.of = lru_cache(maxsize=1024)(self._of)  # most folders have none
+
+    def nearest(self, root: str, folders: Sequence[str]) -> Coverage | None:
+        places = ("/".join([root, *folders[:depth]]) for depth in range(len(folders), -1, -1))
+        return next(filter(None, map(self.of, places)), None)
+
+    def report(self) -> None:
+        for coverage in self.files:
+            coverage.report()
+
+    def _of(self, folder: str) -> Coverage | None:
+        for file in () if folder in self._tables else self._find(folder):
+            if table := folder_table(file, self._options):
+                self._tables[folder] = coverage = Coverage(table)
+                self.files[coverage] = file
+                break
+        return self._tables.get(folder)
+
+
+def audit(metadata: MetadataTable, sources: Iterable[str]) -> None:
     """Before any work: refuse a table that would mislabel images, and say what it leaves out."""
-    tally, example = Tally(metadata), None
+    coverage, example = Coverage(metadata), None
     for example in sources:
-        for row in tally.see(example):
+        for row in coverage.see(example):
             metadata.columns.fields(*row)
-            other = tally.matched[row[0]]
+            other = coverage.matched[row[0]]
             if steps(other)[:-1] != steps(example)[:-1]:
                 raise BadInputError(
                     metadata.name,
                     f"line {row[0]} ({metadata.path(row)}) could be {other} or {example}: "
                     "put the folders in the table, or ingest one folder at a time",
                 )
-    if example and not tally.matched:
+    if example and not coverage.matched:
         first = f"it names {metadata.path(metadata.rows[0])!r}" if metadata.rows else "it has none"
         raise BadInputError(
             metadata.name,
             f"no row matches any image: {first}, and the images are like {example}. "
             "Choose another column with --column file=NAME",
         )
-    tally.report()
+    coverage.report()
 
 
 def _resolved(path: str) -> str:

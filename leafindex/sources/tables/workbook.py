@@ -11,11 +11,10 @@ from openpyxl.utils import range_boundaries
 from openpyxl.xml.constants import MAX_COLUMN, MAX_ROW
 
 from leafindex.errors import BadInputError
-from leafindex.sources.cells import cell_text
+from leafindex.sources.archives.members import checked_zip, open_zipped
 from leafindex.sources.limits import MAX_WORKBOOK_CELLS
-from leafindex.sources.stored import Stored
-from leafindex.sources.streams import opened
-from leafindex.sources.zips import checked_zip, open_zipped
+from leafindex.sources.streams import Readable, opened
+from leafindex.sources.tables.cells import cell_text
 
 Grid = list[list[str]]
 
@@ -23,7 +22,7 @@ _FILLED_RANGES = ("mergeCell", "hyperlink", "comment")
 """openpyxl makes an object for every cell that one of these covers."""
 
 
-def sheets(file: Stored) -> list[Grid]:
+def sheets(file: Readable) -> list[Grid]:
     with opened(file) as stream:
         _check_before_loading(file, checked_zip(file, stream, "cp437"))
         book = openpyxl.load_workbook(stream, data_only=True)
@@ -35,7 +34,7 @@ def sheets(file: Stored) -> list[Grid]:
         return [_grid(sheet) for sheet in visible]
 
 
-def _check_before_loading(file: Stored, archive: zipfile.ZipFile) -> None:
+def _check_before_loading(file: Readable, archive: zipfile.ZipFile) -> None:
     """openpyxl believes the sizes that it is told, and holds everything that it finds."""
     cells = 0
 
@@ -67,7 +66,7 @@ def _area(reference: str) -> int:
     return width * (abs(bottom - top) + 1 if top and bottom else MAX_ROW)
 
 
-def _check_cells(file: Stored, cells: int, detail: str = "") -> None:
+def _check_cells(file: Readable, cells: int, detail: str = "") -> None:
     if cells > MAX_WORKBOOK_CELLS:
         limit = f"the limit of {MAX_WORKBOOK_CELLS:,} cells"
         raise BadInputError(file.uri, f"has more than {limit}{detail}: save it as CSV")

@@ -7,18 +7,18 @@ from functools import cached_property, lru_cache
 
 from leafindex.errors import BadInputError
 from leafindex.records import DETAIL_FIELDS, MAX_TEXT_LENGTH, printable
-from leafindex.sources.cells import (
+from leafindex.sources.labels.taxa import with_genus
+from leafindex.sources.streams import Readable
+from leafindex.sources.tables.cells import (
     MISSING,
     DateOrder,
     cell_text,
-    date_readings,
     degrees,
     kind_of,
+    possible_dates,
     simplified,
 )
-from leafindex.sources.stored import Stored
-from leafindex.sources.tables import Table, read_table
-from leafindex.sources.taxa import with_genus
+from leafindex.sources.tables.table import Table, read_table
 
 FILE, URL = "file", "url"
 
@@ -59,8 +59,8 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What the user says about how their tables are written."""
+class ReadOptions:
+    """What the user says about how their tables and names are written."""
 
     columns: tuple[tuple[str, str], ...] = ()
     """(field, column name). An empty name keeps the field from being recognised."""
@@ -69,18 +69,20 @@ class Reading:
     name_encoding: str = "utf-8"
     """Of the names of files, where `encoding` is of the text in them."""
 
-    def table(self, file: Stored) -> Table:
+    def table(self, file: Readable) -> Table:
         named = {simplified(column) for _, column in self.columns}
         return read_table(file, _KNOWN | named, self.encoding)
 
 
-class Columns:
-    def __init__(self, table: Table, reading: Reading, reported: set[str] | None = None) -> None:
+class ColumnMap:
+    def __init__(
+        self, table: Table, options: ReadOptions, reported: set[str] | None = None
+    ) -> None:
         """`reported` is as for `checked`."""
-        self.table, self.reading = table, reading
+        self.table, self.options = table, options
         self._reported = set() if reported is None else reported
         try:
-            self.names = _field_names(table.header, reading.columns)
+            self.names = _field_names(table.header, options.columns)
         except ValueError as error:
             raise BadInputError(table.name, str(error)) from None
         label = table.header[self.names.index("label")] if "label" in self.names else ""
@@ -117,14 +119,14 @@ class Columns:
         return checked(fields, day, f"{self.table.name}, line {line}", self._reported)
 
     def _date(self, text: str, line: int) -> str | None:
-        readings = date_readings(text)
-        if len(set(readings.values())) < 2:
-            return next(map(str, readings.values()), None)
-        if order := self.reading.date_order or self._evident_order:
-            return str(readings[order])
+        dates = possible_dates(text)
+        if len(set(dates.values())) < 2:
+            return next(map(str, dates.values()), None)
+        if order := self.options.date_order or self._evident_order:
+            return str(dates[order])
         raise BadInputError(
             self.table.name,
-            f"line {line}: the date {text!r} could be {readings['dmy']} or {readings['mdy']}. "
+            f"line {line}: the date {text!r} could be {dates['dmy']} or {dates['mdy']}. "
             "Settle it with --date-order dmy or --date-order mdy",
         )
 
@@ -132,8 +134,8 @@ class Columns:
     def _evident_order(self) -> DateOrder | None:
         """The order that dates such as 25/03/2024 prove, if they all prove the same."""
         at = self.names.index("date")
-        readings = (date_readings(cells[at]) for _, cells in self.table.rows())
-        orders = {order for found in readings if len(found) == 1 for order in found}
+        dates = (possible_dates(cells[at]) for _, cells in self.table.rows())
+        orders = {order for found in dates if len(found) == 1 for order in found}
         return orders.pop() if len(orders) == 1 else None
 
 
@@ -168,7 +170,7 @@ def checked(
 
 
 def fields_of(
-    values: Mapping[str, object], source: str, reading: Reading, reported: set[str]
+    values: Mapping[str, object], source: str, options: ReadOptions, reported: set[str]
 ) -> dict[str, str]:
     """One JSON object, or the parts of a file's name, read as a table of one row."""
     texts = {name: cell_text(value) for name, value in values.items()}
@@ -177,7 +179,7 @@ def fields_of(
     kept.pop("exif", None)
     row = (1, list(kept.values()))
     table = Table(source, tuple(kept), lambda: iter([row]))
-    fields = Columns(table, reading, reported).fields(*row)
+    fields = ColumnMap(table, options, reported).fields(*row)
     fields.pop(FILE, None)
     return fields
 

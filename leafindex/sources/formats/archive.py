@@ -1,4 +1,4 @@
-"""The images in a zip, a tar or a WebDataset shard."""
+"""The images in a zip or a tar, which may be one of WebDataset's shards."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -6,20 +6,19 @@ from functools import cached_property
 
 from leafindex.blobs.files import File
 from leafindex.errors import BadInputError
-from leafindex.sources.item import Item
-from leafindex.sources.layout import (
-    SIDECAR_SUFFIXES,
+from leafindex.sources.archives.members import Member, members
+from leafindex.sources.labels.folder_names import folder_fields, layout_fields
+from leafindex.sources.labels.metadata import (
     TABLE_NAMES,
+    Coverage,
     FolderTables,
-    folder_fields,
-    layout_fields,
-    same_stems,
-    sidecar_fields,
-    table_fields,
+    MetadataTable,
+    load_folder_table,
 )
+from leafindex.sources.labels.rules import Rules
+from leafindex.sources.labels.sidecars import SIDECAR_SUFFIXES, same_stems, sidecar_fields
 from leafindex.sources.limits import MAX_SCATTERED_BYTES, MAX_SIDECAR_BYTES
-from leafindex.sources.members import Member, members
-from leafindex.sources.metadata import Metadata, Tally, load_folder_table
+from leafindex.sources.part import Item
 from leafindex.sources.paths import (
     INSIDE,
     archive_stem,
@@ -29,7 +28,6 @@ from leafindex.sources.paths import (
     suffix,
     without_suffix,
 )
-from leafindex.sources.rules import Rules
 
 _COPY = re.compile(r"(?i)( ?\(\d+\)|( -)? copy( \d+)?|-\d{8}T\d{6}Z(-\d+)+)+\Z")
 """What browsers, file managers and Google Drive add to an archive's name."""
@@ -40,20 +38,19 @@ class Archive:
         """A top folder named `wrapper` is the collection itself, and no label. `table` is outside."""
         self._file, self._rules, self._table = file, rules, table
         self._wrappers = (wrapper, _COPY.sub("", wrapper)) if wrapper else ()
-        self._reading = rules.own_reading
+        self._options = rules.own_options
         self._root = file.uri + INSIDE.rstrip("/")
 
     def items(self, outer: Mapping[str, str], *, read: bool) -> Iterator[Item | BadInputError]:
         found = members(
             self._file,
-            self._reading.name_encoding,
+            self._options.name_encoding,
             lambda uri: is_image(uri) or _is_sidecar(uri),
             lambda uri, size: size <= MAX_SIDECAR_BYTES if _is_sidecar(uri) else read,
         )
-        tables = FolderTables(self._table_files, self._reading)
-        outside = self._table and load_folder_table(self._table, self._reading)
-        if tally := outside and Tally(outside):
-            tally.sees_all = False
+        tables = FolderTables(self._table_files, self._options)
+        beside_it = self._table and load_folder_table(self._table, self._options)
+        outside = Coverage(beside_it, sees_all=False) if beside_it else None
         reported: set[str] = set()
         for group in same_stems(_until_fault(found)):
             if isinstance(group, BadInputError):
@@ -70,30 +67,27 @@ class Archive:
                 one_pass = beside and suffix(self._file.uri) != ".zip"
                 table = None if one_pass else tables.nearest(self._root, folders)
                 top = tables.of(f"{self._root}/{path[0]}") if table and folders else None
-                if path[0] in self._wrappers or (top and "label" in top[1].columns.names):
+                if path[0] in self._wrappers or (top and "label" in top.table.columns.names):
                     folders = folders[1:]
                 sidecars = beside or self._scattered_sidecars(image.uri)
                 try:
-                    said = sidecar_fields(sidecars, self._reading, reported)
+                    said = sidecar_fields(sidecars, self._options, reported)
                     fields = {**outer, **layout_fields(folders, said)}
                     if table:
-                        fields |= table_fields(table, image.uri)
-                    elif outside and tally:
-                        name = self._name_in(outside, path) or image.uri
-                        fields |= outside.fields(name) if tally.see(name) else {}
+                        fields |= table.fields(image.uri)
+                    elif outside:
+                        fields |= outside.fields(self._name_in(outside.table, path) or image.uri)
                     yield Item(image.uri, image.stamp, fields, image.read)
                 except BadInputError as error:
                     yield error
         tables.report()
-        if tally:
-            tally.report()
+        if outside:
+            outside.report()
 
-    def _name_in(self, table: Metadata, path: list[str]) -> str | None:
+    def _name_in(self, table: MetadataTable, path: list[str]) -> str | None:
         """Where an outside table has the member: at some place that unpacking could put it."""
-        folder, stem = (
-            folder_and_name(self._file.uri)[0],
-            _COPY.sub("", archive_stem(self._file.uri)),
-        )
+        folder = folder_and_name(self._file.uri)[0]
+        stem = _COPY.sub("", archive_stem(self._file.uri))
         places = [[self._file.uri, *path], [folder, stem, *path], [folder, *path]]
         if path[0] == stem or "label" not in folder_fields(path[:1]):
             places.append([folder, *path[1:]])
@@ -133,7 +127,7 @@ class Archive:
             return held <= MAX_SCATTERED_BYTES
 
         files = {}
-        for member in _until_fault(members(self._file, self._reading.name_encoding, wanted, read)):
+        for member in _until_fault(members(self._file, self._options.name_encoding, wanted, read)):
             if held > MAX_SCATTERED_BYTES:
                 limit = f"{MAX_SCATTERED_BYTES >> 20} MiB"
                 raise BadInputError(self._file.uri, f"its sidecars exceed the limit of {limit}")

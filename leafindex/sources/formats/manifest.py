@@ -10,16 +10,15 @@ from itertools import islice
 
 from leafindex.blobs.files import File, absolute, find_file
 from leafindex.errors import BadInputError
-from leafindex.sources.columns import FILE, URL, Columns
 from leafindex.sources.download import Downloader
-from leafindex.sources.folder import file_item
-from leafindex.sources.item import Item
-from leafindex.sources.lookup import Lookup
-from leafindex.sources.part import BATCH_ITEMS
+from leafindex.sources.formats.folder import file_item
+from leafindex.sources.formats.packed import PackedFile, is_packed
+from leafindex.sources.labels.columns import FILE, URL, ColumnMap
+from leafindex.sources.labels.rules import Rules
+from leafindex.sources.part import PART_ITEMS, Item
 from leafindex.sources.paths import is_absolute, is_web
-from leafindex.sources.rules import Rules
-from leafindex.sources.shard import Shard, is_shard
-from leafindex.sources.tables import Row, Table
+from leafindex.sources.tables.disk_map import DiskMap
+from leafindex.sources.tables.table import Row, Table
 from leafindex.sources.urls import public_url
 
 _LOOK_UPS_AT_ONCE = 16
@@ -34,13 +33,13 @@ class Manifest:
     downloader: Downloader
     find: Callable[[str], File | None] = find_file
 
-    def contents(self) -> Iterator[Item | Shard | BadInputError]:
-        columns = Columns(self.table, self.rules.own_reading)
+    def contents(self) -> Iterator[Item | PackedFile | BadInputError]:
+        columns = ColumnMap(self.table, self.rules.own_options)
         columns.require_images()
         rows = self.table.rows()
-        with Lookup() as seen, Lookup() as secrets, ThreadPoolExecutor(_LOOK_UPS_AT_ONCE) as pool:
+        with DiskMap() as seen, DiskMap() as secrets, ThreadPoolExecutor(_LOOK_UPS_AT_ONCE) as pool:
             source_of = partial(_source, cache(partial(self._note_secrets, columns, secrets)))
-            while some := list(islice(rows, BATCH_ITEMS)):
+            while some := list(islice(rows, PART_ITEMS)):
                 listed = list(self._wanted(columns, some))
                 places = [place for _, _, place in listed]
                 remote = any(place.startswith("s3://") for place in places)
@@ -54,16 +53,16 @@ class Manifest:
                         yield replace(found, source=f"{found.source}#{fields['label']}")
 
     def _wanted(
-        self, columns: Columns, rows: list[Row]
+        self, columns: ColumnMap, rows: list[Row]
     ) -> Iterator[tuple[int, dict[str, str], str]]:
         """Filters come before look-ups, which in S3 are a request each."""
         for line, cells in rows:
             fields = columns.fields(line, cells)
             place = self._place(fields.pop(FILE, ""))
-            if is_web(place) or is_shard(place) or not self.rules.excludes(fields):
+            if is_web(place) or is_packed(place) or not self.rules.excludes(fields):
                 yield line, fields, place
 
-    def _note_secrets(self, columns: Columns, secrets: Lookup) -> Lookup:
+    def _note_secrets(self, columns: ColumnMap, secrets: DiskMap) -> DiskMap:
         """Keeps the table's URLs that differ only in a secret, under `shared URL`."""
         places = [at for at, name in enumerate(columns.names) if name in (FILE, URL)]
         for _, cells in self.table.rows():
@@ -98,10 +97,12 @@ class Manifest:
         place: str,
         file: File | str,
         source_of: Callable[[str], str],
-    ) -> Item | Shard | BadInputError:
+    ) -> Item | PackedFile | BadInputError:
         if isinstance(file, File):
             return (
-                Shard(file, self.rules, fields) if is_shard(file.uri) else file_item(file, fields)
+                PackedFile(file, self.rules, fields)
+                if is_packed(file.uri)
+                else file_item(file, fields)
             )
         url = place if is_web(place) else fields.pop(URL, "")
         if is_web(url):
@@ -131,7 +132,7 @@ class Manifest:
         return "no such file"
 
 
-def _source(secrets: Callable[[], Lookup], url: str) -> str:
+def _source(secrets: Callable[[], DiskMap], url: str) -> str:
     """A secret that only grants access may change every night, so it must leave no mark. One that
     picks the image leaves its digest, or two images would have one source."""
     public = public_url(url)

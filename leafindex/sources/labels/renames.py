@@ -5,8 +5,8 @@ import os
 from leafindex.blobs.files import absolute, find_file
 from leafindex.errors import BadInputError, NotFoundError
 from leafindex.records import clean_label
-from leafindex.sources.cells import simplified
-from leafindex.sources.tables import read_table, text_encoding
+from leafindex.sources.tables.cells import simplified
+from leafindex.sources.tables.table import read_table, text_encoding
 
 _OLD = ("old", "oldlabel", "oldname", "from", "synonym", "label")
 _NEW = ("new", "newlabel", "newname", "to", "accepted", "acceptedname")

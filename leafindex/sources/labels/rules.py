@@ -1,24 +1,28 @@
 """What the user says about a collection, applied to each image that a source finds."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from leafindex.blobs.files import File
-from leafindex.errors import BadInputError
+from leafindex.errors import BadInputError, UsageError
 from leafindex.records import clean_label, renamed
-from leafindex.sources.columns import Reading, fields_of
-from leafindex.sources.item import Item
-from leafindex.sources.metadata import load_metadata
-from leafindex.sources.name_pattern import name_values
-from leafindex.sources.paths import STRAY_BYTES, decoded
+from leafindex.sources.labels.columns import ReadOptions, fields_of
+from leafindex.sources.labels.metadata import load_metadata
+from leafindex.sources.part import Item
+from leafindex.sources.paths import STRAY_BYTES, decoded, steps, without_suffix
 from leafindex.sources.urls import without_secrets
+
+_PLACES = re.compile(r"\{(\w*)\}")
 
 
 @dataclass(frozen=True)
 class Rules:
     """A label comes from `label`, else the table, else the file's name, else the source itself."""
 
-    reading: Reading = field(default_factory=Reading)
+    options: ReadOptions = field(default_factory=ReadOptions)
     metadata: File | None = None
     name_pattern: str | None = None
     label: str | None = None
@@ -28,9 +32,9 @@ class Rules:
     """Pass over the tables and sidecars in an archive."""
 
     @property
-    def own_reading(self) -> Reading:
+    def own_options(self) -> ReadOptions:
         """For the sources' own tables. Chosen columns are the metadata table's, if there is one."""
-        return replace(self.reading, columns=()) if self.metadata else self.reading
+        return replace(self.options, columns=()) if self.metadata else self.options
 
     def apply(self, items: Iterable[Item | BadInputError]) -> Iterator[Item | BadInputError]:
         reported: set[str] = set()
@@ -56,14 +60,14 @@ class Rules:
         return all(clean_label(fields.get(name, "")) in one for name, one in self.where.items())
 
     def _fields(self, item: Item, reported: set[str]) -> dict[str, str]:
-        fields, encoding = dict(item.fields), self.reading.name_encoding
+        fields, encoding = dict(item.fields), self.options.name_encoding
         if stray := STRAY_BYTES.search(item.source):
             fields = {name: decoded(text, encoding) for name, text in fields.items()}
         if self.name_pattern:
             values = name_values(self.name_pattern, decoded(item.source, encoding))
-            fields |= fields_of(values, item.source, replace(self.reading, columns=()), reported)
+            fields |= fields_of(values, item.source, replace(self.options, columns=()), reported)
         if self.metadata:
-            fields |= load_metadata(self.metadata, self.reading).fields(item.source)
+            fields |= load_metadata(self.metadata, self.options).fields(item.source)
         fields = self._settled(fields)
         for name, text in fields.items() if stray else ():
             if STRAY_BYTES.search(text):
@@ -80,3 +84,29 @@ class Rules:
             fields["label"] = label
             fields |= renamed(label, fields.get("genus"), self.aliases)
         return fields
+
+
+@lru_cache(maxsize=8)
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """As in `{label}_{n}`. A field ends at the character after it, which only the label may hold."""
+    pieces = _PLACES.split(unicodedata.normalize("NFC", pattern))
+    texts, names = pieces[::2], pieces[1::2]
+    named = [name for name in names if name]
+    if not named or not all(map(str.isidentifier, named)) or set("{}") & set("".join(texts)):
+        raise UsageError(f"the name pattern {pattern!r} needs fields, as in '{{label}}_{{n}}'")
+    if len(set(named)) < len(named) or not all(texts[1:-1]):
+        raise UsageError(f"in {pattern!r}, each field must come once, with text between fields")
+    expression = re.escape(texts[0])
+    for name, after in zip(names, texts[1:], strict=True):
+        value = f"[^/{'' if name == 'label' else re.escape(after[:1])}]+"
+        expression += (f"(?P<{name}>{value})" if name else value) + re.escape(after)
+    return re.compile(expression, re.IGNORECASE)
+
+
+def name_values(pattern: str, source: str) -> dict[str, str]:
+    """A pattern with slashes takes in as many folders."""
+    ending = unicodedata.normalize("NFC", "/".join(steps(source)[-pattern.count("/") - 1 :]))
+    for text in (without_suffix(ending), ending):
+        if found := compile_pattern(pattern).fullmatch(text):
+            return found.groupdict()
+    raise BadInputError(source, f"its name does not fit the pattern {pattern!r}")

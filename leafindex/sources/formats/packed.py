@@ -6,20 +6,20 @@ from dataclasses import dataclass, field, replace
 
 from leafindex.blobs.files import File
 from leafindex.errors import BadInputError
-from leafindex.sources.archive import Archive
-from leafindex.sources.columns import Reading
-from leafindex.sources.item import Item
-from leafindex.sources.parquet import parquet_items
+from leafindex.sources.formats.archive import Archive
+from leafindex.sources.formats.parquet import parquet_items
+from leafindex.sources.labels.columns import ReadOptions
+from leafindex.sources.labels.rules import Rules
+from leafindex.sources.part import Item
 from leafindex.sources.paths import is_archive, suffix
-from leafindex.sources.rules import Rules
 
 
-def is_shard(uri: str) -> bool:
+def is_packed(uri: str) -> bool:
     return is_archive(uri) or suffix(uri) == ".parquet"
 
 
 @dataclass(frozen=True)
-class Shard:
+class PackedFile:
     file: File
     rules: Rules
     outer: dict[str, str] = field(default_factory=dict)
@@ -29,9 +29,11 @@ class Shard:
     """The metadata file that lies beside the archive, or above it."""
 
     @classmethod
-    def images_of(cls, file: File) -> Shard:
+    def images_of(cls, file: File) -> PackedFile:
         """For its images' bytes alone, however its names, tables and dates are written."""
-        return cls(file, Rules(Reading(date_order="dmy", name_encoding="cp437"), images_only=True))
+        return cls(
+            file, Rules(ReadOptions(date_order="dmy", name_encoding="cp437"), images_only=True)
+        )
 
     @property
     def name(self) -> str:
@@ -43,16 +45,16 @@ class Shard:
         def file(one: File | None) -> str:
             return f"File(uri={one.uri!a}, size={one.size}, stamp={one.stamp!a})" if one else "None"
 
-        rules, reading = self.rules, self.rules.reading
+        rules, options = self.rules, self.rules.options
         text = (
             f"Shard(file={file(self.file)}, rules=Rules(reading=Reading("
-            f"columns={reading.columns!a}, encoding={reading.encoding!a}, "
-            f"date_order={reading.date_order!a}), metadata={file(rules.metadata)}, "
+            f"columns={options.columns!a}, encoding={options.encoding!a}, "
+            f"date_order={options.date_order!a}), metadata={file(rules.metadata)}, "
             f"name_pattern={rules.name_pattern!a}, label={rules.label!a}, "
             f"aliases={rules.aliases!a}, where={rules.where!a}), "
             f"outer={self.outer!a}, wrapper={self.wrapper!a})"
         )
-        text += f" names={reading.name_encoding!a}" * (reading.name_encoding != "utf-8")
+        text += f" names={options.name_encoding!a}" * (options.name_encoding != "utf-8")
         text += f" table={file(self.table)}" * bool(self.table) + " bare" * rules.images_only
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
@@ -69,7 +71,7 @@ class Shard:
                 return
             # The folders above Parquet files are a data set's configurations, not labels.
             outer = {name: value for name, value in self.outer.items() if name != "label"}
-            for item in parquet_items(self.file, self.rules.own_reading, read=read):
+            for item in parquet_items(self.file, self.rules.own_options, read=read):
                 yield (
                     replace(item, fields={**outer, **item.fields})
                     if isinstance(item, Item)

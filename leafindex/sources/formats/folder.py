@@ -1,4 +1,4 @@
-"""The images and shards in a folder or under an S3 prefix."""
+"""The images and packed files in a folder or under an S3 prefix."""
 
 import logging
 from collections import Counter
@@ -7,22 +7,15 @@ from functools import partial
 
 from leafindex.blobs.files import File, walk
 from leafindex.errors import BadInputError
-from leafindex.sources.item import Item
-from leafindex.sources.layout import (
-    SIDECAR_SUFFIXES,
-    FolderTables,
-    folder_fields,
-    layout_fields,
-    same_stems,
-    sidecar_fields,
-    table_fields,
-    table_files,
-)
+from leafindex.sources.formats.packed import PackedFile, is_packed
+from leafindex.sources.labels.folder_names import folder_fields, layout_fields
+from leafindex.sources.labels.metadata import FolderTables, table_files
+from leafindex.sources.labels.rules import Rules
+from leafindex.sources.labels.sidecars import SIDECAR_SUFFIXES, same_stems, sidecar_fields
+from leafindex.sources.part import Item
 from leafindex.sources.paths import is_archive, is_image, steps, suffix, without_suffix
-from leafindex.sources.rules import Rules
-from leafindex.sources.shard import Shard, is_shard
 from leafindex.sources.streams import find_named, read_file
-from leafindex.sources.tables import is_table
+from leafindex.sources.tables.table import is_table
 
 _log = logging.getLogger(__name__)
 
@@ -36,10 +29,10 @@ def image_files(root: str) -> Iterator[File | BadInputError]:
 
 def folder_contents(
     root: str, above: Sequence[str], rules: Rules
-) -> Iterator[Item | Shard | BadInputError]:
+) -> Iterator[Item | PackedFile | BadInputError]:
     """`above` are folders that count as being inside the collection, though they are not in `root`."""
     # A table that the user names takes the place of those that lie about.
-    tables = FolderTables((lambda _: []) if rules.metadata else table_files, rules.own_reading)
+    tables = FolderTables((lambda _: []) if rules.metadata else table_files, rules.own_options)
     reported: set[str] = set()
     others: Counter[str] = Counter()
     for group in same_stems(walk(root)):
@@ -53,18 +46,17 @@ def folder_contents(
                 try:
                     # A huge local folder is listed in no order, but there a look-up is cheap.
                     beside = group if "://" in root else _looked_up(file)
-                    fields = layout_fields(
-                        [*above, *folders], _from_sidecars(beside, rules, reported)
-                    )
-                    yield file_item(file, fields | table_fields(table, file.uri))
+                    said = _from_sidecars(beside, rules, reported)
+                    fields = layout_fields([*above, *folders], said)
+                    yield file_item(file, fields | (table.fields(file.uri) if table else {}))
                 except BadInputError as error:
                     yield error
-            elif is_shard(file.uri):
+            elif is_packed(file.uri):
                 table = tables.nearest(root, folders) if is_archive(file.uri) else None
                 if table:
-                    table[2].sees_all = False
+                    table.sees_all = False
                 outer = folder_fields([*above, *folders])
-                yield Shard(file, rules, outer, table=table[0] if table else None)
+                yield PackedFile(file, rules, outer, table=tables.files[table] if table else None)
             elif suffix(file.uri) not in SIDECAR_SUFFIXES and not is_table(file.uri):
                 others[suffix(file.uri) if len(others) < 100 else ""] += 1
     tables.report()
@@ -92,4 +84,4 @@ def _looked_up(image: File) -> Iterator[File]:
 
 def _from_sidecars(files: Iterable[File], rules: Rules, reported: set[str]) -> dict[str, str]:
     sidecars = (file for file in files if suffix(file.uri) in SIDECAR_SUFFIXES)
-    return sidecar_fields(sidecars, rules.own_reading, reported)
+    return sidecar_fields(sidecars, rules.own_options, reported)

@@ -12,13 +12,12 @@ import pyarrow.parquet as pq
 from leafindex.blobs.files import File
 from leafindex.errors import BadInputError
 from leafindex.images.limits import IMAGE_SUFFIXES, check_file_size
-from leafindex.sources.cells import cell_text, simplified
-from leafindex.sources.columns import FILE, Columns, Reading
-from leafindex.sources.item import Item
-from leafindex.sources.parquet_rows import parquet_rows
+from leafindex.sources.labels.columns import FILE, ColumnMap, ReadOptions
+from leafindex.sources.part import Item
 from leafindex.sources.paths import INSIDE
 from leafindex.sources.streams import opened
-from leafindex.sources.tables import parquet_table
+from leafindex.sources.tables.cells import cell_text, simplified
+from leafindex.sources.tables.table import parquet_rows, parquet_table
 from leafindex.sources.urls import without_secrets
 
 _IMAGE_COLUMNS = ("image", "img", "photo", *sorted(name[1:] for name in IMAGE_SUFFIXES))
@@ -30,18 +29,20 @@ def holds_images(file: File) -> bool:
         return any(_is_bytes(field.type) for field in pq.ParquetFile(stream).schema_arrow)
 
 
-def parquet_items(file: File, reading: Reading, *, read: bool) -> Iterator[Item | BadInputError]:
-    """Nothing, for a file without images: downloaders leave those beside their shards."""
+def parquet_items(
+    file: File, options: ReadOptions, *, read: bool
+) -> Iterator[Item | BadInputError]:
+    """Nothing, for a file without images: downloaders leave those beside their archives."""
     with opened(file) as stream:
         parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-        schema, chosen = parquet.schema_arrow, dict(reading.columns)
+        schema, chosen = parquet.schema_arrow, dict(options.columns)
         image = _image_column(file, schema, chosen.pop("image", None))
         if image is None:
             return
         names = [one.name for one in schema if not _is_bytes(one.type) and one.name != "exif"]
         classes = _class_names(schema)
-        reading = replace(reading, columns=tuple(chosen.items()))
-        columns = Columns(parquet_table(file, names), reading)
+        options = replace(options, columns=tuple(chosen.items()))
+        columns = ColumnMap(parquet_table(file, names), options)
         kind = schema.field(image).type
         has_path = pa.types.is_struct(kind) and kind.get_field_index("path") >= 0
         wanted = names + (

@@ -5,15 +5,22 @@ from dataclasses import dataclass
 
 from leafindex.blobs.files import File
 from leafindex.errors import BadInputError
-from leafindex.sources.darwin_core import darwin_core
 from leafindex.sources.download import Downloader
-from leafindex.sources.folder import folder_contents, lone_image
-from leafindex.sources.inaturalist import find_photo, inaturalist, inaturalist_folder, photos_root
-from leafindex.sources.item import Item
-from leafindex.sources.layout import SIDECAR_SUFFIXES, table_files
-from leafindex.sources.manifest import Manifest
-from leafindex.sources.metadata import load_folder_table
-from leafindex.sources.parquet import holds_images
+from leafindex.sources.formats.darwin_core import darwin_core
+from leafindex.sources.formats.folder import folder_contents, lone_image
+from leafindex.sources.formats.inaturalist import (
+    find_photo,
+    inaturalist,
+    inaturalist_folder,
+    photos_root,
+)
+from leafindex.sources.formats.manifest import Manifest
+from leafindex.sources.formats.packed import PackedFile, is_packed
+from leafindex.sources.formats.parquet import holds_images
+from leafindex.sources.labels.metadata import load_folder_table, table_files
+from leafindex.sources.labels.rules import Rules
+from leafindex.sources.labels.sidecars import SIDECAR_SUFFIXES
+from leafindex.sources.part import Item
 from leafindex.sources.paths import (
     archive_stem,
     folder_and_name,
@@ -21,12 +28,10 @@ from leafindex.sources.paths import (
     suffix,
     without_suffix,
 )
-from leafindex.sources.rules import Rules
-from leafindex.sources.shard import Shard, is_shard
 from leafindex.sources.streams import find_named
-from leafindex.sources.tables import Table, is_table
+from leafindex.sources.tables.table import Table, is_table
 
-Found = Item | Shard | BadInputError
+Entry = Item | PackedFile | BadInputError
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Source:
     image_root: str | None
 
 
-def contents(source: Source) -> Iterator[Found]:
+def contents(source: Source) -> Iterator[Entry]:
     """A source that cannot be read raises, unless there are others to get on with."""
     try:
         yield from _contents(source)
@@ -51,11 +56,11 @@ def contents(source: Source) -> Iterator[Found]:
         yield error
 
 
-def _contents(source: Source) -> Iterator[Found]:
+def _contents(source: Source) -> Iterator[Entry]:
     uri, file, rules = source.uri, source.file, source.rules
     folder, name = folder_and_name(uri)
 
-    def listed(table: Table, root: str | None) -> Iterator[Found]:
+    def listed(table: Table, root: str | None) -> Iterator[Entry]:
         return Manifest(table, root, rules, source.downloader).contents()
 
     if tables := inaturalist_folder(uri, file):
@@ -64,7 +69,7 @@ def _contents(source: Source) -> Iterator[Found]:
             yield from Manifest(photos, root, rules, source.downloader, find_photo).contents()
         return
     if file is None or suffix(uri) == ".zip":
-        with darwin_core(uri, file, rules.own_reading) as media:
+        with darwin_core(uri, file, rules.own_options) as media:
             if media:
                 yield from listed(media, None)
                 return
@@ -72,13 +77,15 @@ def _contents(source: Source) -> Iterator[Found]:
         yield from folder_contents(uri, [name] if source.one_of_several else [], rules)
     elif source.one_of_several and (file == rules.metadata or suffix(uri) in SIDECAR_SUFFIXES):
         return  # `photos/*` brought it along
-    elif is_shard(uri) and (suffix(uri) != ".parquet" or holds_images(file)):
+    elif is_packed(uri) and (suffix(uri) != ".parquet" or holds_images(file)):
         beside = table_files(folder) if is_archive(uri) and not rules.metadata else []
-        table = next((one for one in beside if load_folder_table(one, rules.reading)), None)
-        yield Shard(file, rules, {}, None if source.one_of_several else archive_stem(name), table)
+        table = next((one for one in beside if load_folder_table(one, rules.options)), None)
+        yield PackedFile(
+            file, rules, {}, None if source.one_of_several else archive_stem(name), table
+        )
     elif source.one_of_several and find_named(f"{without_suffix(uri)}_stats.json"):
         return  # img2dataset's list of what it has already downloaded
     elif is_table(uri):
-        yield from listed(rules.own_reading.table(file), source.image_root or folder)
+        yield from listed(rules.own_options.table(file), source.image_root or folder)
     else:
         yield lone_image(file, rules)

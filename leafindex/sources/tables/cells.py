@@ -76,7 +76,7 @@ def degrees(text: str, axis: str = "latitude") -> str | None:
     return None
 
 
-def date_readings(text: str) -> dict[DateOrder, datetime.date]:
+def possible_dates(text: str) -> dict[DateOrder, datetime.date]:
     """The day that the text names, under each order in which it names one."""
     numbers: dict[DateOrder, tuple[str, ...]] = {}
     if found := _YEAR_FIRST.fullmatch(text):
@@ -91,8 +91,8 @@ def date_readings(text: str) -> dict[DateOrder, datetime.date]:
             with suppress(ValueError):
                 day = datetime.datetime.strptime(re.sub(r"[-,. ]+", " ", text), form).date()
                 return {"dmy": day, "mdy": day}
-    readings = {}
+    dates = {}
     for order, parts in numbers.items():
         with suppress(ValueError):
-            readings[order] = datetime.date(*map(int, parts))
-    return readings
+            dates[order] = datetime.date(*map(int, parts))
+    return dates

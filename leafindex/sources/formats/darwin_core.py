@@ -15,18 +15,17 @@ from defusedxml import ElementTree
 
 from leafindex.blobs.files import File
 from leafindex.errors import BadInputError
-from leafindex.sources.cells import simplified
-from leafindex.sources.columns import Reading
+from leafindex.sources.archives.members import checked_zip, open_zipped
+from leafindex.sources.labels.columns import ReadOptions
+from leafindex.sources.labels.taxa import species_of, with_genus
 from leafindex.sources.limits import check_sidecar
-from leafindex.sources.lookup import Lookup
 from leafindex.sources.paths import INSIDE, is_absolute, is_web, steps
-from leafindex.sources.stored import Stored
-from leafindex.sources.streams import find_named, opened
-from leafindex.sources.tables import Row, Table, delimited, text_encoding
-from leafindex.sources.taxa import species_of, with_genus
-from leafindex.sources.zips import checked_zip, open_zipped
+from leafindex.sources.streams import Readable, find_named, opened
+from leafindex.sources.tables.cells import simplified
+from leafindex.sources.tables.disk_map import DiskMap
+from leafindex.sources.tables.table import Row, Table, delimited, text_encoding
 
-Find = Callable[[str], Stored | None]
+Find = Callable[[str], Readable | None]
 
 # An occurrence has over 200 terms. Its own licence is not among these: it does not cover the image.
 _OCCURRENCE_TERMS = """species scientificName taxonRank genus genericName specificEpithet
@@ -64,7 +63,7 @@ class _Zipped:
 
 
 @contextmanager
-def darwin_core(root: str, zipped: File | None, reading: Reading) -> Iterator[Table | None]:
+def darwin_core(root: str, zipped: File | None, options: ReadOptions) -> Iterator[Table | None]:
     """A row for each image; None if the folder or zip is no Darwin Core Archive."""
     with _files(root, zipped) as find:
         meta = _meta(find)
@@ -80,7 +79,7 @@ def darwin_core(root: str, zipped: File | None, reading: Reading) -> Iterator[Ta
         terms = {simplified(field.get("term", "")) for field in core.findall("{*}field")}
         if not media and "associatedmedia" not in terms:
             raise BadInputError(root, "this Darwin Core Archive lists no images")
-        wanted = [*_OCCURRENCE_TERMS, *(name for _, name in reading.columns)]
+        wanted = [*_OCCURRENCE_TERMS, *(name for _, name in options.columns)]
         kept = {simplified(term): term for term in wanted if simplified(term) in terms}
         header = (
             "plant",
@@ -91,7 +90,7 @@ def darwin_core(root: str, zipped: File | None, reading: Reading) -> Iterator[Ta
             (row[_KEY], {term: row[simple] for simple, term in kept.items()})
             for _, row in _rows(root, find, core)
         )
-        with Lookup(occurrences) as lookup:
+        with DiskMap(occurrences) as lookup:
 
             def rows() -> Iterator[Row]:
                 for line, image in _images(
@@ -119,7 +118,7 @@ def _files(root: str, zipped: File | None) -> Iterator[Find]:
         metas = (name for name in entries if steps(name)[1:] == ["meta.xml"])
         top = "" if "meta.xml" in entries else next(metas, "").removesuffix("meta.xml")
 
-        def find(name: str) -> Stored | None:
+        def find(name: str) -> Readable | None:
             if not (entry := entries.get(top + name)):
                 return None
             return _Zipped(f"{root}{INSIDE}{name}", entry.file_size, archive, entry)
@@ -169,7 +168,7 @@ def _images(
         )
     )
     others = 0
-    with Lookup() as skipped:
+    with DiskMap() as skipped:
         for line, row in chain(*(_rows(root, find, part) for part in media), associated):
             url = _first(row, _MEDIA_TERMS["url"])
             kind = " ".join(row.get(term, "").rpartition("#")[2] for term in ("type", "format"))

@@ -7,9 +7,9 @@ from functools import lru_cache
 
 from leafindex.blobs.files import File, find_files, walk
 from leafindex.errors import BadInputError, NotFoundError
-from leafindex.sources.lookup import Lookup
 from leafindex.sources.paths import folder_and_name, suffix
-from leafindex.sources.tables import Row, Table, delimited
+from leafindex.sources.tables.disk_map import DiskMap
+from leafindex.sources.tables.table import Row, Table, delimited
 
 PUBLIC_COPY = "https://inaturalist-open-data.s3.amazonaws.com"
 
@@ -51,13 +51,13 @@ def inaturalist(folder: str) -> Iterator[Table]:
     """A row for each photo, with its path. The label is the species, if it is known."""
     with ExitStack() as stack:
 
-        def lookup(name: str, key: str) -> Lookup:
+        def lookup(name: str, key: str) -> DiskMap:
             rows = ((row.get(key, ""), row) for _, row in _rows(folder, name))
-            return stack.enter_context(Lookup(rows))
+            return stack.enter_context(DiskMap(rows))
 
         taxa, observations = lookup("taxa", "taxon_id"), lookup("observations", "observation_uuid")
         named = _table_file(folder, "observers")
-        observers = lookup("observers", "observer_id") if named else stack.enter_context(Lookup())
+        observers = lookup("observers", "observer_id") if named else stack.enter_context(DiskMap())
 
         @lru_cache(maxsize=100_000)
         def lineage(taxon_id: str) -> dict[str, str]:

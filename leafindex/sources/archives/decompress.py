@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from leafindex.sources.limits import check_expansion
 from leafindex.sources.paths import suffix
-from leafindex.sources.stored import Stored
+from leafindex.sources.streams import Readable
 
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
@@ -22,13 +22,13 @@ DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
 }
 
 
-class Expanded(io.BufferedIOBase):
+class Decompressed(io.BufferedIOBase):
     """The stream, decompressed if the file's suffix says so.
 
     Refuses to go past the limit on expansion, before doing the work of getting there.
     """
 
-    def __init__(self, file: Stored, stream: IO[bytes]) -> None:
+    def __init__(self, file: Readable, stream: IO[bytes]) -> None:
         decompress = DECOMPRESSORS.get(suffix(file.uri))
         self._file = file
         self._stream: IO[bytes] = decompress(stream) if decompress else stream

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Self
 
 
-class Lookup:
+class DiskMap:
     def __init__(self, rows: Iterable[tuple[str, Mapping[str, str]]] = ()) -> None:
         # With no name, SQLite makes a private temporary file and deletes it on closing.
         self._database = sqlite3.connect("", check_same_thread=False)

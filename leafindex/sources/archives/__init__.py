@@ -1,0 +1,1 @@
+"""Zips, tars and compressed streams, read within the limits."""

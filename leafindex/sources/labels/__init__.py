@@ -1,0 +1,1 @@
+"""Where an image's label and other fields come from."""
