@@ -23,7 +23,6 @@ import httpx
 import leafindex
 from benchmarks.common import milliseconds, serving
 from leafindex.evaluate.protocols import evaluate_identify, evaluate_retrieval
-from leafindex.index.duplicates import find_duplicates
 
 _PASS_IMAGES, _REQUESTS = 200, 9
 
@@ -90,7 +89,7 @@ class _EnoughError(Exception):
 
 def passes(index: leafindex.Index) -> None:
     works = {
-        "duplicates": lambda tick: list(find_duplicates(index.engine, tick)),
+        "duplicates": lambda tick: list(index.duplicates(tick)),
         "check": lambda tick: [tick(0) for _ in index.check()],
         "evaluate identify": lambda tick: evaluate_identify(index, advance=tick),
         "evaluate retrieval": lambda tick: evaluate_retrieval(index, advance=tick),
@@ -113,7 +112,9 @@ def main(image: Path, original: Path) -> None:
     with tempfile.TemporaryDirectory(dir=original.parent) as scratch:
         folder = shutil.copytree(original, Path(scratch, "index"), copy_function=os.link)
         with leafindex.open(folder) as index:
-            print(f"{original.name}: {index.engine.snapshot().catalogue.count} images", flush=True)
+            print(
+                f"{original.name}: {index._snapshots.snapshot().catalogue.count} images", flush=True
+            )
             record = next(index.records())
             passes(index)
         routes(folder, image.read_bytes(), record)

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import leafindex
-from leafindex.coordinator.subject import Subject
+from leafindex.coordinator.query_image import QueryImage
 from leafindex.images.limits import IMAGE_SUFFIXES
 
 
@@ -28,14 +28,14 @@ def scratch_copy(folder: Path) -> Iterator[leafindex.Index]:
             yield index
 
 
-def stored_subjects(index: leafindex.Index) -> list[tuple[leafindex.Record, Subject]]:
+def stored_queries(index: leafindex.Index) -> list[tuple[leafindex.Record, QueryImage]]:
     """Every image with its stored descriptors, which are the ones a query would compute."""
-    catalogue = index.engine.catalogue()
+    catalogue = index._snapshots.catalogue()
     ordinals = catalogue.live_ordinals()
     rows = zip(
-        catalogue.records(ordinals), index.engine.population().descriptors(ordinals), strict=True
+        catalogue.records(ordinals), index.cross_validation().descriptors(ordinals), strict=True
     )
-    return [(record, Subject.stored(record.source, found)) for record, (_, found) in rows]
+    return [(record, QueryImage.stored(record.source, found)) for record, (_, found) in rows]
 
 
 def some_images(folder: Path, count: int) -> list[Path]:

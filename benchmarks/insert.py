@@ -33,15 +33,15 @@ def vectors(count: int) -> pa.Array:
 
 
 def measure(real: Path, grown: Path) -> None:
-    engine = leafindex.open(grown).engine
-    snapshot, store = engine.snapshot(), engine.store
+    index = leafindex.open(grown)
+    snapshot, store = index._snapshots.snapshot(), index._store
     breeder, size = Breeder(real, snapshot.profile), snapshot.catalogue.count
     images = [breeder.image(size + number) for number in range(_INSERTS + 1)]
     waiting, keys = iter(images), [space.key for space in snapshot.profile.spaces]
 
     def ours(_: object) -> None:
         add_images(store, [breeder.write(store, [next(waiting)])])
-        engine.wrote()
+        index._writer.wrote()
 
     with tempfile.TemporaryDirectory(dir=grown.parent) as scratch:
         database, row = lancedb.connect(scratch), pa.table({"vector": vectors(1)})
@@ -63,7 +63,7 @@ def measure(real: Path, grown: Path) -> None:
 
         contestants = {"ours": ours, "LanceDB": lambda _: plain.add(row), "synced": same_work}
         times = interleaved(contestants, range(_INSERTS))
-    assert engine.snapshot().catalogue.count == size + _INSERTS + 1
+    assert index._snapshots.snapshot().catalogue.count == size + _INSERTS + 1
     peers = {
         "LanceDB, a vector, unsynced": median(times["LanceDB"]),
         "LanceDB, the same row, synced": median(np.subtract(times["synced"], listing[1:])),

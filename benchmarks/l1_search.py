@@ -18,7 +18,7 @@ from benchmarks.common import interleaved, report
 from benchmarks.synthetic import Breeder
 from leafindex.describe.profile import Profile
 from leafindex.fit.refit import refit
-from leafindex.match.vectors import smallest
+from leafindex.match.vectors.distances import smallest
 
 _VECTORS, _KEY = 100_000, "sdepr/pool4"
 
@@ -33,10 +33,10 @@ def main(real: Path, asked: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         refit(breeder.grow(Path(scratch), _VECTORS), 2)
         index = leafindex.open(scratch)
-        snapshot = index.engine.snapshot()
+        snapshot = index._snapshots.snapshot()
         flat = faiss.IndexFlat(profile.spaces[0].dimension, faiss.METRIC_L1)
         vectors = np.array(
-            [one[_KEY] for _, one in index.engine.population().descriptors(range(_VECTORS))],
+            [one[_KEY] for _, one in index.cross_validation().descriptors(range(_VECTORS))],
             np.float32,
         )
         flat.add(vectors)
@@ -53,7 +53,7 @@ def main(real: Path, asked: Path) -> None:
         shortlists["IVF256,SQ8"].nprobe = 8
 
         def ours(query):
-            evidence = snapshot.gallery.gather({_KEY: query}, snapshot.catalogue.alive)
+            evidence = snapshot.retriever.gather({_KEY: query}, snapshot.catalogue.alive)
             return evidence.ordinals[smallest(evidence.distances[0], evidence.ordinals, 10)]
 
         def refined(shortlist, count):

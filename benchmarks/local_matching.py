@@ -17,13 +17,13 @@ import faiss
 import numpy as np
 
 import leafindex
-from benchmarks.common import interleaved, report, stored_subjects
+from benchmarks.common import interleaved, report, stored_queries
 from benchmarks.synthetic import Breeder
 from cluster.services import redis_server
+from leafindex.coordinator.query_image import QueryImage
 from leafindex.coordinator.search import search
-from leafindex.coordinator.subject import Subject
 from leafindex.describe.profile import Profile
-from leafindex.match.verify import PlacedCodes
+from leafindex.match.local.verify import PlacedCodes
 
 _IMAGES, _QUERIES, _VERIFIED = 4100, 140, 40
 
@@ -105,8 +105,8 @@ def main(real: Path, asked: Path) -> None:
     )
     gallery, queries = (
         [
-            (record, subject.descriptors([profile.local]).get("local"))
-            for record, subject in stored_subjects(leafindex.open(one))
+            (record, query.descriptors([profile.local]).get("local"))
+            for record, query in stored_queries(leafindex.open(one))
         ]
         for one in (real, asked)
     )
@@ -123,16 +123,15 @@ def main(real: Path, asked: Path) -> None:
         breeder.grow(folder := Path(scratch, "index"), _IMAGES)
         with leafindex.open(folder) as memory, leafindex.open(folder, redis=url) as remote:
             images = [
-                subject.descriptors([profile.local])["local"]
-                for _, subject in stored_subjects(memory)
+                query.descriptors([profile.local])["local"] for _, query in stored_queries(memory)
             ]
 
             def ours(index):
                 def top(features):
-                    snapshot = index.engine.snapshot()
+                    snapshot = index._snapshots.snapshot()
                     found = search(
                         snapshot,
-                        Subject.stored("", {"local": features}),
+                        QueryImage.stored("", {"local": features}),
                         snapshot.catalogue.alive,
                         top=10,
                     )

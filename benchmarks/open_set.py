@@ -12,7 +12,7 @@ from statistics import fmean
 
 import numpy as np
 
-from benchmarks.common import scratch_copy, stored_subjects
+from benchmarks.common import scratch_copy, stored_queries
 from leafindex.coordinator.identify import identify
 
 
@@ -23,7 +23,7 @@ def main(folder: Path) -> None:
         with scratch_copy(folder) as index:
             labels = list(index.labels())
             kept = set(random.permutation(labels)[: len(labels) // 2])
-            images = stored_subjects(index)
+            images = stored_queries(index)
             queries = []
             for label in labels:
                 own = [
@@ -33,10 +33,10 @@ def main(folder: Path) -> None:
                 ]
                 queries += own[: round(0.4 * len(own))] if label in kept else own
             index.remove(*(record.id for record, _ in queries))
-            index.engine.wrote(ingest=True)
-            snapshot = index.engine.snapshot()
-            for record, subject in queries:
-                answer = identify(snapshot, [subject], snapshot.voters(), top=1)
+            index._writer.wrote(ingest=True)
+            snapshot = index._snapshots.snapshot()
+            for record, query in queries:
+                answer = identify(snapshot, [query], snapshot.voters(), top=1)
                 (known if record.label in kept else unknown).append(answer.confident)
     print(
         f"confident: {fmean(known):.1%} of {len(known)} known, {fmean(unknown):.1%} of {len(unknown)} unknown"

@@ -14,37 +14,36 @@ from statistics import fmean
 import numpy as np
 
 import leafindex
-from benchmarks.common import stored_subjects
+from benchmarks.common import stored_queries
 from leafindex.coordinator.fitted import Fit
 from leafindex.coordinator.identify import identify
 from leafindex.describe.local.channel import Local
 from leafindex.evaluate.scores import imageclef_score
-from leafindex.match.batch import batch_of
-from leafindex.match.neighbours import NeighbourSearch
+from leafindex.match.local.neighbours import NeighbourSearch
+from leafindex.match.stored import by_space
 
 SCANS = {"kind": "scan"}
 
 
 def main(gallery: str, asked: str) -> None:
     index = leafindex.open(gallery)
-    queries = [one for one in stored_subjects(leafindex.open(asked)) if one[0].kind == "scan"]
-    snapshot = index.engine.snapshot()
+    queries = [one for one in stored_queries(leafindex.open(asked)) if one[0].kind == "scan"]
+    snapshot = index._snapshots.snapshot()
     allowed, spaces = snapshot.voters(SCANS), snapshot.profile.local.spaces()
-    rows = batch_of(
-        dict(index.engine.population().descriptors(np.flatnonzero(allowed), spaces)), spaces
+    rows = by_space(
+        dict(index.cross_validation().descriptors(np.flatnonzero(allowed), spaces)), spaces
     )["local"]
     counting = snapshot.profile.model_copy(update={"vote": "count", "voters": 10})
     searches = {
-        "default": snapshot.gallery.local,
+        "default": snapshot.retriever.local,
         "exhaustive": NeighbourSearch(rows, Local(matching="exhaustive")),
     }
     for name, local in searches.items():
         variant = replace(
-            snapshot, gallery=replace(snapshot.gallery, profile=counting, local=local), fit=Fit()
+            snapshot, gallery=replace(snapshot.retriever, profile=counting, local=local), fit=Fit()
         )
         answers = [
-            identify(variant, [subject], allowed, top=1, channels=["local"])
-            for _, subject in queries
+            identify(variant, [query], allowed, top=1, channels=["local"]) for _, query in queries
         ]
         right = [
             one.predictions[0].label == record.label
@@ -58,13 +57,13 @@ def main(gallery: str, asked: str) -> None:
         leafindex.open(scratch, create=True, profile="inria-run1") as paper,
     ):
         paper.ingest(*(record.source for record in index.records(SCANS)))
-        snapshot, found = paper.engine.snapshot(), []
+        snapshot, found = paper._snapshots.snapshot(), []
         for record, _ in queries[::20]:
-            features = paper.engine.subject(snapshot, record.source, None).descriptors(
+            features = paper._queries.image(snapshot, record.source, None).descriptors(
                 snapshot.profile.channels
             )["local"][::5]
             probed, exact = (
-                snapshot.gallery.local.neighbours(
+                snapshot.retriever.local.neighbours(
                     features, snapshot.catalogue.alive, exhaustive=mode
                 )
                 for mode in (False, True)

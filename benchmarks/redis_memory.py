@@ -20,7 +20,7 @@ if __name__ == "__main__":
         leafindex.open(sys.argv[1], redis=url) as index,
     ):
         start = time.perf_counter()
-        images = index.engine.snapshot().catalogue.count
+        images = index._snapshots.snapshot().catalogue.count
         seconds, used = time.perf_counter() - start, redis.Redis.from_url(url).info()["used_memory"]
         print(
             f"Redis: {used / images:.0f} bytes an image for {images} images, built in {seconds:.0f} s"

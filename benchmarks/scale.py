@@ -23,10 +23,10 @@ from matplotlib.figure import Figure
 import leafindex
 from benchmarks.common import milliseconds
 from benchmarks.synthetic import Breeder
-from leafindex.coordinator import gallery
+from leafindex.coordinator import retriever
 from leafindex.coordinator.identify import identify
+from leafindex.coordinator.query_image import QueryImage
 from leafindex.coordinator.search import search
-from leafindex.coordinator.subject import Subject
 from leafindex.describe.channel import Descriptors
 from leafindex.describe.profile import Profile, load_profile
 from leafindex.fit.refit import is_due, refit
@@ -40,23 +40,23 @@ def light_profile() -> Profile:
 
 def measure(folder: Path, queries: list[Descriptors]) -> dict[str, float]:
     start = time.perf_counter()
-    snapshot = leafindex.open(folder).engine.snapshot()
+    snapshot = leafindex.open(folder)._snapshots.snapshot()
     opened = time.perf_counter() - start
-    subjects = [Subject.stored("", query) for query in queries]
+    queries = [QueryImage.stored("", query) for query in queries]
 
-    def find(subject: Subject) -> set[str]:
-        result = search(snapshot, subject, snapshot.catalogue.alive, top=10)
+    def find(query: QueryImage) -> set[str]:
+        result = search(snapshot, query, snapshot.catalogue.alive, top=10)
         return {match.id for match in result.matches}
 
-    milliseconds(find, subjects[::2])  # pages the cache in
-    searches = milliseconds(find, subjects[1::2])
+    milliseconds(find, queries[::2])  # pages the cache in
+    searches = milliseconds(find, queries[1::2])
     names = milliseconds(
-        lambda one: identify(snapshot, [one], snapshot.voters(), top=5), subjects[1::2]
+        lambda one: identify(snapshot, [one], snapshot.voters(), top=5), queries[1::2]
     )
     status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    found = [find(subject) for subject in subjects[1::2]]
-    with patch.object(gallery, "EXACT_UP_TO", math.inf):
-        shared = [ids & find(one) for ids, one in zip(found, subjects[1::2], strict=True)]
+    found = [find(query) for query in queries[1::2]]
+    with patch.object(retriever, "EXACT_UP_TO", math.inf):
+        shared = [ids & find(one) for ids, one in zip(found, queries[1::2], strict=True)]
     return {
         "recall_percent": 10 * fmean(map(len, shared)),
         "open_s": opened,

@@ -16,14 +16,14 @@ from leafindex.store.edits import change_records
 def main(folder: Path) -> None:
     random = np.random.default_rng(0)
     with scratch_copy(folder) as index:
-        labels, ordinals = list(index.labels()), index.engine.catalogue().live_ordinals()
+        labels, ordinals = list(index.labels()), index._snapshots.catalogue().live_ordinals()
         chosen = random.choice(ordinals, len(ordinals) // 20, replace=False)
         records = change_records(
-            index.engine.store,
+            index._store,
             lambda _: chosen,
             lambda one: one.with_label(str(random.choice([x for x in labels if x != one.label]))),
         )
-        index.engine.wrote(ingest=True)
+        index._writer.wrote(ingest=True)
         swapped, verdicts = {record.id for record in records}, {True: Counter(), False: Counter()}
         for result in index.check():
             verdicts[result.ids[0] in swapped][result.verdict] += 1

@@ -26,10 +26,10 @@ class Breeder:
 
     def __init__(self, real: Path, profile: Profile, codes: int = 500) -> None:
         index = leafindex.open(real)
-        catalogue = index.engine.catalogue()
+        catalogue = index._snapshots.catalogue()
         ordinals = catalogue.live_ordinals()
         self.profile, self._codes = profile, codes
-        self.parents = [found for _, found in index.engine.population().descriptors(ordinals)]
+        self.parents = [found for _, found in index.cross_validation().descriptors(ordinals)]
         self.labels = catalogue.codes("label", ordinals)
         self._random = np.random.default_rng(0)
         self._noise = self._random.normal(1, 0.1, 1 << 20).astype(np.float32)

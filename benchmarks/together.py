@@ -8,7 +8,7 @@ from collections import defaultdict
 from statistics import fmean
 
 import leafindex
-from benchmarks.common import stored_subjects
+from benchmarks.common import stored_queries
 from leafindex.coordinator.identify import identify
 from leafindex.evaluate.scores import calibration_error
 
@@ -16,19 +16,19 @@ _IMAGES = 3
 
 
 def main(gallery: str, queries: str) -> None:
-    snapshot, plants = leafindex.open(gallery).engine.snapshot(), defaultdict(list)
-    for record, subject in stored_subjects(leafindex.open(queries)):
-        plants[record.plant, record.label].append(subject)
+    snapshot, plants = leafindex.open(gallery)._snapshots.snapshot(), defaultdict(list)
+    for record, query in stored_queries(leafindex.open(queries)):
+        plants[record.plant, record.label].append(query)
     triples = [
-        (label, subjects[at : at + _IMAGES])
-        for (_, label), subjects in plants.items()
-        for at in range(0, len(subjects) - _IMAGES + 1, _IMAGES)
+        (label, queries[at : at + _IMAGES])
+        for (_, label), queries in plants.items()
+        for at in range(0, len(queries) - _IMAGES + 1, _IMAGES)
     ]
-    singles = [(label, [subject]) for label, subjects in triples for subject in subjects]
+    singles = [(label, [query]) for label, queries in triples for query in queries]
     for name, cases in (("one by one", singles), (f"{_IMAGES} together", triples)):
         best = [
-            identify(snapshot, subjects, snapshot.voters(), top=1).predictions[0]
-            for _, subjects in cases
+            identify(snapshot, queries, snapshot.voters(), top=1).predictions[0]
+            for _, queries in cases
         ]
         right = [found.label == label for found, (label, _) in zip(best, cases, strict=True)]
         error = calibration_error([found.score for found in best], right)

@@ -4,11 +4,14 @@ import importlib
 
 from leafindex.errors import (
     BadInputError,
+    ForbiddenError,
     LeafIndexError,
+    MissingSourcesError,
     ModelError,
     NotFoundError,
     RemovedError,
     StoreError,
+    TakenError,
     UnavailableError,
     UsageError,
 )
@@ -17,24 +20,31 @@ TYPE_CHECKING = False  # importing typing would lengthen the moment before Ctrl-
 if TYPE_CHECKING:
     from leafindex.coordinator.answers import Identification, Match, Prediction, SearchResult
     from leafindex.describe.channel import Channel, Space
-    from leafindex.index import Index, open
+    from leafindex.describe.networks.cores import limit_thread_pools
+    from leafindex.index import Contributor, Index, open
     from leafindex.records import Record
+    from leafindex.store.filters import parse_filters
 
 # Imported on first use, so that `leafindex --help` does not wait for NumPy.
 _HOMES = {
     "coordinator.answers": ("Identification", "Match", "Prediction", "SearchResult"),
     "describe.channel": ("Channel", "Space"),
-    "index": ("Index", "open"),
+    "index": ("Contributor", "Index", "open"),
+    "describe.networks.cores": ("limit_thread_pools",),
+    "store.filters": ("parse_filters",),
     "records": ("Record",),
 }
 
 __all__ = [
     "BadInputError",
     "Channel",
+    "Contributor",
+    "ForbiddenError",
     "Identification",
     "Index",
     "LeafIndexError",
     "Match",
+    "MissingSourcesError",
     "ModelError",
     "NotFoundError",
     "Prediction",
@@ -43,9 +53,12 @@ __all__ = [
     "SearchResult",
     "Space",
     "StoreError",
+    "TakenError",
     "UnavailableError",
     "UsageError",
+    "limit_thread_pools",
     "open",
+    "parse_filters",
 ]
 
 

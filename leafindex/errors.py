@@ -41,6 +41,25 @@ class RemovedError(LeafIndexError):
     """The image was removed, and stays out until it is restored."""
 
 
+class MissingSourcesError(StoreError):
+    """Some images could not be read again, so the index stays as it was."""
+
+    def __init__(self, images: list[BadInputError]) -> None:
+        super().__init__(
+            f"{len(images)} images cannot be described again, so nothing was changed: name the "
+            "places they have moved to as sources, or remove them"
+        )
+        self.images = images
+
+
+class ForbiddenError(LeafIndexError):
+    """The change is not this contributor's to make."""
+
+
+class TakenError(LeafIndexError):
+    """Someone else's image has that external id."""
+
+
 def unexpected(error: BaseException) -> BaseException | None:
     """For a log's `exc_info`: the error, unless its message alone tells the operator what to do."""
     return None if isinstance(error, LeafIndexError | OSError) else error

@@ -47,8 +47,8 @@ def _run(command: Callable[[], object], job: bool, interrupts: _Interrupts) -> N
     # Imports make a million objects that stay, and sweeping them is a tenth of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    from leafindex import limit_thread_pools
     from leafindex.cli.console import FAILED, WRONG_USAGE, report_failure, start_log, start_notes
-    from leafindex.describe.networks.cores import limit_thread_pools
 
     limit_thread_pools()
     (start_log if job else start_notes)()

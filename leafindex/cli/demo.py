@@ -38,7 +38,7 @@ def demo(
     from PIL import Image
 
     from leafindex.cli.drawn import draw_collection, draw_leaf
-    from leafindex.sources.collection import Collection
+    from leafindex.index import Collection
 
     note(f"Drawing leaves in {folder / 'leaves'}")
     draw_collection(folder / "leaves", _LEAVES_EACH)

@@ -14,8 +14,7 @@ from leafindex.cli.options import DEFAULT_INDEX, AsJson, Filters, IndexUri, Outp
 from leafindex.cli.results import Results
 
 if TYPE_CHECKING:
-    from leafindex.ingest.report import IngestReport
-    from leafindex.sources.collection import Collection
+    from leafindex.index import Collection, IngestReport
 
 
 def ingest(
@@ -58,7 +57,7 @@ def ingest(
     output: Output = None,
 ) -> None:
     """Add images to the index, creating it if need be."""
-    from leafindex.sources.collection import Collection
+    from leafindex.index import Collection
 
     collection = Collection.of(
         sources,
@@ -135,7 +134,7 @@ def ingest_with_progress(
 
 def _show_preview(collection: Collection, index: str, results: Results) -> tuple[int, int]:
     """Returns how many images would be taken, and how many rejected."""
-    from leafindex.sources.collection import preview
+    from leafindex.index import preview
 
     held: list[str] = []
     with suppress(leafindex.NotFoundError), leafindex.open(index) as opened:

@@ -1,5 +1,7 @@
 """Commands that keep an index small, sound and up to date."""
 
+import json
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated
 
@@ -8,7 +10,7 @@ import typer
 import leafindex
 from leafindex.cli.cluster import GpuShare, RayAddress, RedisUrls, Workers
 from leafindex.cli.console import FAILED, note
-from leafindex.cli.options import DEFAULT_INDEX, AsJson, IndexUri, Output
+from leafindex.cli.options import DEFAULT_INDEX, AsJson, IndexUri, Output, parse_filters
 from leafindex.cli.results import Results
 
 
@@ -63,7 +65,6 @@ def reindex(
 ) -> None:
     """Describe every image again beside the live index, then switch in one commit."""
     from leafindex.cli.progress import progress_bar
-    from leafindex.ingest.reindex import MissingSourcesError
 
     with (
         Results(as_json, output) as results,
@@ -78,11 +79,34 @@ def reindex(
                     allow_private=allow_private,
                     progress=advance,
                 )
-        except MissingSourcesError as error:
+        except leafindex.MissingSourcesError as error:
             for image in error.images:
                 note(f"missing {image}")
             raise
         results.add(asdict(opened.info()))
 
 
-COMMANDS = (compact, verify, reindex)
+def configure(
+    settings: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME=VALUE]...", help="As in voters=10 or least_stops=0.9,0.8."),
+    ] = None,
+    index: IndexUri = DEFAULT_INDEX,
+    as_json: AsJson = False,
+    output: Output = None,
+) -> None:
+    """Change search settings, describing no image again. Prints them all, as one line of JSON."""
+    changes = {name: _value(texts[-1]) for name, texts in parse_filters(settings).items()}
+    with Results(as_json or not output, output) as results, leafindex.open(index) as opened:
+        results.add(opened.configure(changes))
+
+
+def _value(text: str) -> object:
+    """JSON, or a list without its brackets, or else plain text."""
+    for form in (text or "null", f"[{text}]"):
+        with suppress(ValueError):
+            return json.loads(form)
+    return text
+
+
+COMMANDS = (configure, compact, verify, reindex)

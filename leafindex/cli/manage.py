@@ -34,7 +34,7 @@ def relabel(
     output: Output = None,
 ) -> None:
     """Change an image's label, or rename labels. No later ingest undoes it."""
-    from leafindex.sources.labels.renames import read_renames
+    from leafindex.index import read_renames
 
     if (id is not None) if table else (label is None):
         raise leafindex.UsageError("give either an ID and a LABEL, or --map TABLE")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from leafindex.store.filters import parse_filters as parse_filters
+from leafindex import parse_filters as parse_filters
 
 DEFAULT_INDEX = "leaves.index"
 
@@ -31,7 +31,3 @@ Filters = Annotated[
 Channels = Annotated[
     str | None, typer.Option("--channels", metavar="A,B", help="Use only these channels.")
 ]
-
-
-def parse_channels(channels: str | None) -> list[str] | None:
-    return None if channels is None else [name.strip() for name in channels.split(",")]

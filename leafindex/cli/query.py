@@ -1,7 +1,7 @@
 """Commands that ask the index about images."""
 
-from collections.abc import Callable, Iterator
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
 
 import typer
 
@@ -14,7 +14,6 @@ from leafindex.cli.options import (
     Filters,
     IndexUri,
     Output,
-    parse_channels,
     parse_filters,
 )
 from leafindex.cli.results import Results
@@ -23,7 +22,7 @@ Images = Annotated[list[str], typer.Argument(metavar="IMAGE_OR_FOLDER...")]
 Top = Annotated[int, typer.Option(help="How many results for each image.")]
 Kind = Annotated[
     Literal["scan", "scan-like", "photograph"] | None,
-    typer.Option(help="How the images were taken. By default it is judged from each one."),
+    typer.Option(help="How the images were taken. By default it is told from each one."),
 ]
 
 
@@ -41,23 +40,21 @@ def identify(
     output: Output = None,
 ) -> None:
     """Which plant is this?"""
-    chosen, filters = parse_channels(channels), parse_filters(where)
-    with Results(as_json, output, hidden=["channels"]) as results, leafindex.open(index) as opened:
+    options = _options(top, kind, channels, where)
+    with (
+        _Files(images) as files,
+        Results(as_json, output, hidden=["channels"]) as results,
+        leafindex.open(index) as opened,
+    ):
         if not opened.labels():
             raise leafindex.NotFoundError(f"{index} has no labelled images to identify by")
-
-        def answer(paths: str | list[str]) -> None:
-            found = opened.identify(paths, top=top, kind=kind, channels=chosen, where=filters)
-            add_identification(results, found)
-
-        if together:
-            readable: list[str] = []
-            rejected = _each(images, lambda path: readable.append(_decodable(path)))
-            if readable:
-                answer(readable)
-        else:
-            rejected = _each(images, answer)
-    raise typer.Exit(SOME_REJECTED if rejected else 0)
+        if not together:
+            for found in opened.identify_each(files, rejected=files.reject, **options):
+                add_identification(results, found)
+        elif paths := list(files):
+            found = opened.identify(paths, rejected=files.reject, **options)
+            if found.query:
+                add_identification(results, found)
 
 
 def search(
@@ -71,22 +68,22 @@ def search(
     output: Output = None,
 ) -> None:
     """Which images are like this one?"""
-    chosen, filters = parse_channels(channels), parse_filters(where)
-    hidden = ["external_id", "duplicate"]
-    with Results(as_json, output, hidden=hidden) as results, leafindex.open(index) as opened:
-
-        def answer(path: str) -> None:
-            found = opened.search(path, top=top, kind=kind, channels=chosen, where=filters)
+    options = _options(top, kind, channels, where)
+    with (
+        _Files(images) as files,
+        Results(as_json, output, hidden=["external_id", "duplicate"]) as results,
+        leafindex.open(index) as opened,
+    ):
+        for found in opened.search_each(files, rejected=files.reject, **options):
             rows = [
                 {"query": found.query, "rank": rank, "score": match.score, **dict(match)}
                 for rank, match in enumerate(found.matches, 1)
             ]
             results.add(found.model_dump(mode="json"), rows)
             if not rows:
-                note(f"{path}: no image could be compared with it under these channels and filters")
-
-        rejected = _each(images, answer)
-    raise typer.Exit(SOME_REJECTED if rejected else 0)
+                note(
+                    f"{found.query}: no image could be compared with it under these channels and filters"
+                )
 
 
 def check(
@@ -95,7 +92,7 @@ def check(
     ] = None,
     group_by: Annotated[
         str | None,
-        typer.Option(metavar="FIELD", help="Judge images that share this field together."),
+        typer.Option(metavar="FIELD", help="FusionModel images that share this field together."),
     ] = None,
     where: Filters = None,
     index: IndexUri = DEFAULT_INDEX,
@@ -130,40 +127,68 @@ def add_identification(results: Results, found: leafindex.Identification) -> Non
     results.add(found.model_dump(mode="json"), rows or [{"query": found.query, "confident": False}])
 
 
-def _each(names: list[str], handle: Callable[[str], None]) -> int:
-    """Handle every image; a bad one is named and stops nothing else. Returns how many were bad."""
-    rejected = handled = 0
-    for path in _paths(names):
-        try:
-            if isinstance(path, leafindex.BadInputError):
-                raise path
-            handle(path)
-            handled += 1
-        except leafindex.BadInputError as error:
-            note(f"rejected {error}")
-            rejected += 1
-    if not handled + rejected:
-        raise leafindex.NotFoundError(f"no images were found in {', '.join(names)}")
-    return rejected
+def _options(
+    top: int, kind: str | None, channels: str | None, where: list[str] | None
+) -> dict[str, Any]:
+    chosen = None if channels is None else [name.strip() for name in channels.split(",")]
+    return {"top": top, "kind": kind, "channels": chosen, "where": parse_filters(where)}
 
 
-def _paths(names: list[str]) -> Iterator[str | leafindex.BadInputError]:
-    from leafindex.blobs.files import File
-    from leafindex.sources.formats.folder import image_files
+class _Files:
+    """The images that the user names. A bad one is named, stops nothing else, and sets the status."""
 
-    for name in names:
-        try:
-            yield from (file.uri if isinstance(file, File) else file for file in image_files(name))
-        except leafindex.NotFoundError:
-            yield leafindex.BadInputError(name, "no such file or folder")
+    def __init__(self, names: list[str]) -> None:
+        self._names, self._found, self._rejected = names, False, False
+
+    def __iter__(self) -> Iterator[str]:
+        from leafindex.index import images_in
+
+        for path in images_in(self._names):
+            self._found = True
+            if isinstance(path, str):
+                yield path
+            else:
+                self.reject(path)
+
+    def reject(self, error: leafindex.BadInputError) -> None:
+        note(f"rejected {error}")
+        self._rejected = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if not (failure or self._found):
+            raise leafindex.NotFoundError(f"no images were found in {', '.join(self._names)}")
+        if not failure and self._rejected:
+            raise typer.Exit(SOME_REJECTED)
 
 
-def _decodable(path: str) -> str:
-    from leafindex.images.decode import decode
-    from leafindex.index.reading import named_bytes
+def duplicates(
+    index: IndexUri = DEFAULT_INDEX, as_json: AsJson = False, output: Output = None
+) -> None:
+    """List pairs of images that show the same leaf, the later one first."""
+    from leafindex.cli.progress import progress_bar
 
-    decode(named_bytes(path)[1], path)
-    return path
+    pairs = 0
+    with (
+        Results(as_json, output, hidden=["duplicate_of"]) as results,
+        leafindex.open(index) as opened,
+        progress_bar("Comparing", opened.__len__) as advance,
+    ):
+        for pair in opened.duplicates(advance):
+            pairs += 1
+            results.add(
+                {
+                    "id": pair.later.id,
+                    "label": pair.later.label,
+                    "source": pair.later.source,
+                    "duplicate_of": pair.earlier.id,
+                    "its_label": pair.earlier.label,
+                    "its_source": pair.earlier.source,
+                }
+            )
+    note(f"Pairs of duplicates: {pairs}.")
 
 
-COMMANDS = (identify, search, check)
+COMMANDS = (identify, search, check, duplicates)

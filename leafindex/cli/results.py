@@ -17,7 +17,7 @@ class Results:
     def __init__(self, as_json: bool, output: Path | None, *, hidden: Sequence[str] = ()) -> None:
         """`hidden` columns are too wide for a terminal, and appear only in files."""
         if output:
-            from leafindex.index.table_files import SPREADSHEETS, check_destination
+            from leafindex.index import SPREADSHEETS, check_destination
 
             check_destination(output, SPREADSHEETS)
         self._as_json, self._output, self._hidden = as_json, output, hidden
@@ -69,7 +69,7 @@ def _print_table(columns: Sequence[str], rows: Sequence[Row]) -> None:
 
 
 def _write_file(path: Path, columns: Sequence[str], rows: Sequence[Row]) -> None:
-    from leafindex.index.table_files import write_spreadsheet
+    from leafindex.index import write_spreadsheet
 
     def cell(value: Any) -> Any:
         return value if value is None or type(value) in (int, float) else _text(value)

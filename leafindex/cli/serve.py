@@ -8,7 +8,6 @@ import typer
 import leafindex
 from leafindex.cli.cluster import RayAddress, RedisUrls
 from leafindex.cli.console import start_log
-from leafindex.cli.duplicates import duplicates
 from leafindex.cli.keys import KEYS_OPTION, add_key, revoke_key
 from leafindex.cli.options import DEFAULT_INDEX, IndexUri
 from leafindex.server.settings import Settings
@@ -48,7 +47,7 @@ def serve(
     index: IndexUri = DEFAULT_INDEX,
 ) -> None:
     """Serve the HTTP API and the web page."""
-    from leafindex.memory import use_one_arena
+    from leafindex.index import use_one_arena
     from leafindex.server.running import Server
 
     start_log()
@@ -70,4 +69,4 @@ def serve(
         Server(opened, settings).run()
 
 
-COMMANDS = (duplicates, serve, add_key, revoke_key)
+COMMANDS = (serve, add_key, revoke_key)

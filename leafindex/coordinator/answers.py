@@ -54,14 +54,14 @@ class SearchResult(_Answer):
     missing: list[str] = []
 
 
-Opinion = Literal["agrees", "disagrees", "unsure", "no reference"]
+Verdict = Literal["agrees", "disagrees", "unsure", "no reference"]
 
 
 class LabelCheck(_Answer):
     subject: str
     """The image's source, or the value that its group shares."""
     label: str
-    verdict: Opinion
+    verdict: Verdict
     score: float
     """The probability of the claimed label."""
     alternative: str | None

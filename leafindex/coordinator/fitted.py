@@ -10,13 +10,13 @@ from pydantic import TypeAdapter
 
 from leafindex.blobs.protocol import Blobs
 from leafindex.coordinator.evidence import Evidence
-from leafindex.coordinator.judge import Judge
+from leafindex.coordinator.fusion import FusionModel
 from leafindex.describe.profile import Profile
-from leafindex.match.metric import Metric, Projection
+from leafindex.match.vectors.metric import Metric, Projection
 from leafindex.store.sealed import read_sealed
 from leafindex.store.state import State
 
-_JUDGES = TypeAdapter(tuple[Judge, ...])
+_MODELS = TypeAdapter(tuple[FusionModel, ...])
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,16 @@ class Fit:
     """The empty fit holds the defaults for a tiny or unlabelled collection."""
 
     metric: Metric = field(default_factory=dict)
-    judges: tuple[Judge, ...] = ()
+    models: tuple[FusionModel, ...] = ()
 
-    def judge(self, evidence: Evidence, profile: Profile) -> Judge:
+    def fusion_model(self, evidence: Evidence, profile: Profile) -> FusionModel:
         """The one taught on just these spaces or, failing that, on the fewest more."""
         keys = [space.key for space in evidence.spaces]
-        able = [judge for judge in self.judges if judge.weights.keys() >= set(keys)]
+        able = [model for model in self.models if model.weights.keys() >= set(keys)]
         if not able:
-            return Judge.untaught(evidence.spaces, equal=not profile.learn)
-        judge = min(able, key=lambda judge: len(judge.weights))
-        return judge if len(judge.weights) == len(keys) else judge.narrowed(keys)
+            return FusionModel.untaught(evidence.spaces, equal=not profile.learn)
+        model = min(able, key=lambda model: len(model.weights))
+        return model if len(model.weights) == len(keys) else model.narrowed(keys)
 
     def to_bytes(self) -> bytes:
         arrays = {
@@ -42,18 +42,19 @@ class Fit:
             for part, array in vars(projection).items()
             if array is not None
         }
-        judges = np.frombuffer(_JUDGES.dump_json(self.judges), np.uint8)
+        models = np.frombuffer(_MODELS.dump_json(self.models), np.uint8)
+        # "judges" is the stored name of the fusion models.
         # Two equal fits must not share a name, or deleting the old one would take the new.
-        return safetensors.numpy.save({**arrays, "judges": judges}, {"nonce": uuid.uuid4().hex})
+        return safetensors.numpy.save({**arrays, "judges": models}, {"nonce": uuid.uuid4().hex})
 
     @classmethod
     def load(cls, blobs: Blobs, state: State) -> Self:
         if state.fit is None:
             return cls()
         arrays = safetensors.numpy.load(read_sealed(blobs, state.fit))
-        judges = _JUDGES.validate_json(arrays.pop("judges").tobytes())
+        models = _MODELS.validate_json(arrays.pop("judges").tobytes())
         metric = {
             key: Projection(*(arrays.get(f"{part.name}:{key}") for part in fields(Projection)))
             for key in {name.partition(":")[2] for name in arrays}
         }
-        return cls(metric, judges)
+        return cls(metric, models)

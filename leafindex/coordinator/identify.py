@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from leafindex.coordinator.answers import Identification, Prediction, Taxon
 from leafindex.coordinator.evidence import Evidence
-from leafindex.coordinator.follower import Snapshot
-from leafindex.coordinator.judge import Judge, Verdict, sigmoid
-from leafindex.coordinator.subject import Subject
+from leafindex.coordinator.fusion import FusionModel, LabelScores, sigmoid
+from leafindex.coordinator.query_image import QueryImage
+from leafindex.coordinator.retriever import Retrieval
+from leafindex.coordinator.snapshot import Snapshot
 from leafindex.coordinator.vote import combine
 from leafindex.describe.channel import Channel
 
@@ -22,17 +23,17 @@ _RANKS: tuple[Literal["genus", "family"], ...] = ("genus", "family")
 
 
 @dataclass(frozen=True)
-class Hearing:
+class StageResult:
     """One image's evidence, and what was made of it."""
 
     evidence: Evidence
-    judge: Judge
-    verdict: Verdict
+    model: FusionModel
+    scores: LabelScores
 
 
 def identify(
     snapshot: Snapshot,
-    subjects: Sequence[Subject],
+    images: Sequence[QueryImage],
     allowed: NDArray[np.bool_],
     *,
     top: int,
@@ -43,71 +44,73 @@ def identify(
     Naming channels, or passing several images, turns the early stop off.
     """
     profile = snapshot.profile
-    staged = channels is None and len(subjects) == 1
+    staged = channels is None and len(images) == 1
     stages = profile.stages() if staged else [profile.select(channels)]
-    hearings = [one for subject in subjects if (one := hear(snapshot, subject, allowed, stages))]
-    query = subjects[0].name if len(subjects) == 1 else [subject.name for subject in subjects]
-    if not hearings:
+    results = [one for image in images if (one := run_stages(snapshot, image, allowed, stages))]
+    query = images[0].name if len(images) == 1 else [image.name for image in images]
+    if not results:
         return Identification(query=query, predictions=[], confident=False, channels=[])
-    verdict = joint_verdict(hearings)
-    confident = verdict.familiar and bool(verdict.tally.shares[0] >= _CONFIDENT_SHARE)
-    took_part = {name for hearing in hearings for name in hearing.evidence.channels}
+    scores = joint_scores(results)
+    confident = scores.familiar and bool(scores.vote.shares[0] >= _CONFIDENT_SHARE)
+    took_part = {name for result in results for name in result.evidence.channels}
     return Identification(
         query=query,
-        predictions=_predictions(snapshot, verdict, top),
+        predictions=_predictions(snapshot, scores, top),
         confident=confident,
-        taxon=None if confident else _sure_taxon(snapshot, hearings[0].judge, verdict),
+        taxon=None if confident else _sure_taxon(snapshot, results[0].model, scores),
         channels=[name for name in profile.channel_names if name in took_part],
-        missing=sorted({part for hearing in hearings for part in hearing.evidence.missing}),
+        missing=sorted({part for result in results for part in result.evidence.missing}),
     )
 
 
-def hear(
+def run_stages(
     snapshot: Snapshot,
-    subject: Subject,
+    image: QueryImage,
     allowed: NDArray[np.bool_],
     stages: Sequence[Sequence[Channel]],
-) -> Hearing | None:
-    hearing: Hearing | None = None
-    heard: set[str] = set()
+) -> StageResult | None:
+    result: StageResult | None = None
+    used: set[str] = set()
+    retrieval = Retrieval(snapshot.retriever, allowed)
     for stage in stages:
-        descriptors = subject.descriptors(stage)
-        if descriptors.keys() == heard:
+        descriptors = image.descriptors(stage)
+        if descriptors.keys() == used:
             continue
-        heard = set(descriptors)
+        used = set(descriptors)
         asked = [space for channel in stage for space in channel.spaces()]
-        earlier = hearing.evidence if hearing else None
-        evidence = snapshot.gallery.gather(descriptors, allowed, asked=asked, earlier=earlier)
+        evidence = retrieval.gather(descriptors, asked)
         if not len(evidence.ordinals):
             continue
-        judge = snapshot.fit.judge(evidence, snapshot.profile)
-        ballot = snapshot.ballot(evidence.ordinals)
-        hearing = Hearing(evidence, judge, judge.verdict(evidence, ballot, snapshot.profile))
-        if judge.stop_at and hearing.verdict.probabilities[0] >= judge.stop_at:
+        model = snapshot.fit.fusion_model(evidence, snapshot.profile)
+        candidates = snapshot.candidates(evidence.ordinals)
+        result = StageResult(
+            evidence, model, model.label_scores(evidence, candidates, snapshot.profile)
+        )
+        if model.stop_at and result.scores.probabilities[0] >= model.stop_at:
             break
-    return hearing
+    return result
 
 
-def joint_verdict(hearings: Sequence[Hearing]) -> Verdict:
-    verdicts = [hearing.verdict for hearing in hearings]
-    if len(verdicts) == 1:
-        return verdicts[0]
-    known = [verdict.known for verdict in verdicts if verdict.known is not None]
-    places = np.concatenate([np.arange(len(verdict.ranking)) for verdict in verdicts])
-    return Verdict(
-        combine([verdict.tally for verdict in verdicts]),
-        float(np.mean([verdict.strangeness for verdict in verdicts])),
+def joint_scores(results: Sequence[StageResult]) -> LabelScores:
+    scored = [result.scores for result in results]
+    if len(scored) == 1:
+        return scored[0]
+    known = [scores.known for scores in scored if scores.known is not None]
+    places = np.concatenate([np.arange(len(scores.ranking)) for scores in scored])
+    return LabelScores(
+        combine([scores.vote for scores in scored]),
+        float(np.mean([scores.strangeness for scores in scored])),
         float(np.mean(known)) if known else None,
-        np.concatenate([verdict.ranking for verdict in verdicts])[places.argsort(kind="stable")],
+        np.concatenate([scores.ranking for scores in scored])[places.argsort(kind="stable")],
     )
 
 
-def _predictions(snapshot: Snapshot, verdict: Verdict, top: int) -> list[Prediction]:
+def _predictions(snapshot: Snapshot, scores: LabelScores, top: int) -> list[Prediction]:
     catalogue = snapshot.catalogue
-    labels, names = catalogue.codes("label", verdict.ranking), catalogue.values("label")
+    labels, names = catalogue.codes("label", scores.ranking), catalogue.values("label")
     predictions = []
-    for label, probability in zip(verdict.tally.labels[:top], verdict.probabilities, strict=False):
-        best = list(dict.fromkeys(verdict.ranking[labels == label].tolist()))[:_EXAMPLES]
+    for label, probability in zip(scores.vote.labels[:top], scores.probabilities, strict=False):
+        best = list(dict.fromkeys(scores.ranking[labels == label].tolist()))[:_EXAMPLES]
         examples = [catalogue.id_of(ordinal) for ordinal in best]
         predictions.append(
             Prediction(label=str(names[label]), score=probability, examples=examples)
@@ -115,14 +118,14 @@ def _predictions(snapshot: Snapshot, verdict: Verdict, top: int) -> list[Predict
     return predictions
 
 
-def _sure_taxon(snapshot: Snapshot, judge: Judge, verdict: Verdict) -> Taxon | None:
+def _sure_taxon(snapshot: Snapshot, model: FusionModel, scores: LabelScores) -> Taxon | None:
     catalogue = snapshot.catalogue
     for rank in _RANKS:
-        if odds := getattr(judge, rank):
-            taxon, share = verdict.tally.grouped(
-                catalogue.taxa(rank, verdict.ranking)[verdict.tally.labels]
+        if odds := getattr(model, rank):
+            taxon, share = scores.vote.grouped(
+                catalogue.taxa(rank, scores.ranking)[scores.vote.labels]
             )
-            probability = sigmoid(odds.log_odds(verdict.strangeness, share))
+            probability = sigmoid(odds.log_odds(scores.strangeness, share))
             if taxon and probability >= _SURE_TAXON:
                 return Taxon(rank=rank, name=str(catalogue.values(rank)[taxon]), score=probability)
     return None

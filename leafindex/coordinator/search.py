@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from leafindex.coordinator.answers import Match, SearchResult
 from leafindex.coordinator.evidence import Evidence
-from leafindex.coordinator.follower import Snapshot
-from leafindex.coordinator.gallery import SHORTLIST
-from leafindex.coordinator.subject import Subject
+from leafindex.coordinator.query_image import QueryImage
+from leafindex.coordinator.retriever import SHORTLIST
+from leafindex.coordinator.snapshot import Snapshot
 from leafindex.describe.channel import Descriptors
 from leafindex.describe.local.channel import LOCAL
-from leafindex.match.verify import inlier_distance
+from leafindex.match.local.verify import inlier_distance
 
 _DUPLICATE_SHARE = 0.4  # of the query's features; leaves of one plant seldom share half of that
 _DUPLICATE_LEAST = 40
@@ -20,14 +20,14 @@ _DUPLICATE_LEAST = 40
 
 def search(
     snapshot: Snapshot,
-    subject: Subject,
+    image: QueryImage,
     allowed: NDArray[np.bool_],
     *,
     top: int,
     channels: Sequence[str] | None = None,
 ) -> SearchResult:
-    descriptors = subject.descriptors(snapshot.profile.select(channels))
-    evidence = snapshot.gallery.gather(descriptors, allowed, max(SHORTLIST, top))
+    descriptors = image.descriptors(snapshot.profile.select(channels))
+    evidence = snapshot.retriever.gather(descriptors, allowed, max(SHORTLIST, top))
     order, scores = ranked(snapshot, evidence)
     order = order[:top]
     rows = snapshot.catalogue.table(evidence.ordinals[order]).select(
@@ -39,7 +39,7 @@ def search(
         for row, position in zip(rows.to_pylist(), order, strict=True)
     ]
     return SearchResult(
-        query=subject.name,
+        query=image.name,
         matches=matches,
         channels=evidence.channels,
         missing=list(evidence.missing),
@@ -50,8 +50,8 @@ def ranked(snapshot: Snapshot, evidence: Evidence) -> tuple[NDArray[np.int64], N
     """Candidates' positions, best first, and each candidate's score between 0 and 1."""
     if not len(evidence.ordinals):
         return np.empty(0, np.int64), np.empty(0)
-    judge = snapshot.fit.judge(evidence, snapshot.profile)
-    scores = 1 / (1 - judge.scores(evidence) / (judge.weights_of(evidence).sum() + 1e-12))
+    model = snapshot.fit.fusion_model(evidence, snapshot.profile)
+    scores = 1 / (1 - model.scores(evidence) / (model.weights_of(evidence).sum() + 1e-12))
     return np.argsort(-scores, kind="stable"), scores
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from leafindex.kernels import kernel
+from leafindex.support.kernels import kernel
 
 _DOUBT = 1e-3  # so that one poor picture cannot veto a label
 
 
 @dataclass(frozen=True)
-class Ballot:
+class CandidateLabels:
     """By candidate: the codes of its label and its plant, and how many images its label has."""
 
     labels: NDArray[np.int32]
@@ -21,7 +21,7 @@ class Ballot:
 
 
 @dataclass(frozen=True)
-class Tally:
+class VoteShares:
     labels: NDArray[np.int32]
     """Best first."""
     shares: NDArray[np.float64]
@@ -59,34 +59,36 @@ def vote_strengths(
     return strengths
 
 
-def weighted_vote(scores: NDArray[np.float64], ballot: Ballot, voters: int) -> Tally:
+def weighted_vote(
+    scores: NDArray[np.float64], candidates: CandidateLabels, voters: int
+) -> VoteShares:
     """Each of the top voters gives its label exp(score), times its strength."""
     order = np.argsort(-scores, kind="stable")
     votes = np.exp(scores - scores.max()) * vote_strengths(
-        order, ballot.labels, ballot.plants, voters
+        order, candidates.labels, candidates.plants, voters
     )
-    return _tally(ballot.labels[order], votes[order])
+    return _shares(candidates.labels[order], votes[order])
 
 
-def count_vote(scores: NDArray[np.float64], labels: NDArray[np.int32], voters: int) -> Tally:
+def count_vote(scores: NDArray[np.float64], labels: NDArray[np.int32], voters: int) -> VoteShares:
     """The papers' rule: a label's score is how often it occurs in the top images."""
     top = np.argsort(-scores, kind="stable")[:voters]
-    return _tally(labels[top], np.ones(len(top)))
+    return _shares(labels[top], np.ones(len(top)))
 
 
-def combine(tallies: Sequence[Tally]) -> Tally:
+def combine(votes: Sequence[VoteShares]) -> VoteShares:
     """Several images of one plant. They are far from independent, so n of them count as root n."""
-    labels = np.unique(np.concatenate([tally.labels for tally in tallies]))
-    shares = np.full((len(tallies), len(labels)), _DOUBT)
-    for row, tally in zip(shares, tallies, strict=True):
-        row[labels.searchsorted(tally.labels)] += tally.shares
-    evidence = np.log(shares).sum(axis=0) / np.sqrt(len(tallies))
-    return _tally(labels, np.exp(evidence - evidence.max()))
+    labels = np.unique(np.concatenate([vote.labels for vote in votes]))
+    shares = np.full((len(votes), len(labels)), _DOUBT)
+    for row, vote in zip(shares, votes, strict=True):
+        row[labels.searchsorted(vote.labels)] += vote.shares
+    evidence = np.log(shares).sum(axis=0) / np.sqrt(len(votes))
+    return _shares(labels, np.exp(evidence - evidence.max()))
 
 
-def _tally(labels: NDArray[np.int32], votes: NDArray[np.float64]) -> Tally:
+def _shares(labels: NDArray[np.int32], votes: NDArray[np.float64]) -> VoteShares:
     """Ties go to the label whose best image comes first."""
     distinct, first, position = np.unique(labels, return_index=True, return_inverse=True)
     totals = np.bincount(position, votes)
     order = np.lexsort((first, -totals))[: np.count_nonzero(totals)]
-    return Tally(distinct[order], totals[order] / totals.sum())
+    return VoteShares(distinct[order], totals[order] / totals.sum())

@@ -2,17 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from leafindex.describe.local.rmmh import HashModel
+from leafindex.describe.networks.runtime import Runtime
 from leafindex.describe.networks.spec import NetworkSpec
+from leafindex.images.picture import Picture
 from leafindex.records import Kind
-
-if TYPE_CHECKING:
-    from leafindex.describe.extractor import Tools
-    from leafindex.images.picture import Picture
 
 Descriptors = dict[str, NDArray[Any]]
 """One image's descriptors by space key. A space that the image lacks is left out."""
@@ -34,12 +33,22 @@ class Space:
         return self.key.partition("/")[0]
 
 
+@dataclass(frozen=True)
+class Tools:
+    """What channels may use besides the picture."""
+
+    runtime: Runtime
+    hash_model: HashModel
+
+
 class Channel(BaseModel, ABC):
     """One kind of evidence. Its fields are its settings in a profile."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: ClassVar[str]
+    search_settings: ClassVar[frozenset[str]] = frozenset({"stage"})
+    """The fields that no descriptor depends on, and that `configure` may therefore change."""
 
     stage: int = 0
     """`identify` asks the lowest stage first, and goes on to the next only on a close call."""

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leafindex.describe.channel import Channel, Descriptors, Space
-from leafindex.describe.local.rmmh import FEATURE, HashModel
-from leafindex.describe.networks.runtime import Runtime
+from leafindex.describe.channel import Channel, Descriptors, Space, Tools
+from leafindex.describe.local.rmmh import FEATURE
 from leafindex.describe.networks.weights import fingerprint
 from leafindex.describe.profile import Profile
 from leafindex.errors import LeafIndexError
@@ -17,14 +16,6 @@ from leafindex.images.picture import Picture
 
 PREPROCESSING = "2"
 """Raise it when decoding, the outline or a channel changes so that old descriptors no longer compare."""
-
-
-@dataclass(frozen=True)
-class Tools:
-    """What channels may use besides the picture."""
-
-    runtime: Runtime
-    hash_model: HashModel
 
 
 @dataclass(frozen=True)

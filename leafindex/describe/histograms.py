@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leafindex.kernels import kernel
+from leafindex.support.kernels import kernel
 
 RINGS, WEDGES = 8, 32
 

@@ -1,17 +1,14 @@
 """Whole-picture histograms, which Goëau et al. 2011 (section 3.2) use for photographs."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import cv2
 import numpy as np
 
-from leafindex.describe.channel import Channel, Descriptors, Space
+from leafindex.describe.channel import Channel, Descriptors, Space, Tools
 from leafindex.describe.histograms import fourier_histograms, hough_and_orientation
 from leafindex.images.geometry import resize
-
-if TYPE_CHECKING:
-    from leafindex.describe.extractor import Tools
-    from leafindex.images.picture import Picture
+from leafindex.images.picture import Picture
 
 _SIDE, _CELLS, _FOURIER_TILE = 256, 4, 32
 _HSV_BINS = [8, 4, 4]

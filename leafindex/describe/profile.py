@@ -1,8 +1,8 @@
-"""A profile: which channels describe an index's images, and how their evidence is combined."""
+"""A profile: the descriptor spec, which only `reindex` changes, and the search settings."""
 
 import pkgutil
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
@@ -49,7 +49,7 @@ class Profile(BaseModel):
     """By stage, the probability below which no early stop is learnt. The last holds for the rest.
 
     Errors come plant by plant, so a collection's own trials show fewer than new plants will; most of
-    all in the first stage, which hears the least.
+    all in the first stage, which has the least evidence.
     """
 
     @field_validator("channels", mode="before")
@@ -91,8 +91,47 @@ class Profile(BaseModel):
     def channel_names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(channel.name for channel in self.channels))
 
+    @property
+    def descriptor_spec(self) -> list[dict[str, Any]]:
+        """What two indexes must share, besides weights, for their descriptors to compare."""
+        return [
+            {"use": _reference(type(one)), **one.model_dump(exclude=set(one.search_settings))}
+            for one in self.channels
+        ]
+
+    @property
+    def search_settings(self) -> dict[str, Any]:
+        places = self._places(self.model_dump(mode="json"))
+        return {name: table[field] for name, (table, field) in places.items()}
+
+    def configured(self, changes: Mapping[str, Any]) -> Profile:
+        """With other search settings."""
+        profile = self.model_dump(mode="json")
+        places = self._places(profile)
+        for name, value in changes.items():
+            if name not in places:
+                raise UsageError(
+                    f"{name!r} is not a search setting: those are {', '.join(places)}. "
+                    "How images are described is changed by `leafindex reindex --profile`"
+                )
+            table, field = places[name]
+            one_for_all = isinstance(table[field], list) and isinstance(value, int | float)
+            table[field] = [value] if one_for_all else value
+        return parse_profile(profile, "configure")
+
+    def _places(self, profile: dict[str, Any]) -> dict[str, tuple[dict[str, Any], str]]:
+        """By search setting: the table of this dumped profile that holds it, and its name there."""
+        places = {name: (profile, name) for name in profile if name not in ("name", "channels")}
+        names = [channel.name for channel in self.channels]
+        for channel, table in zip(self.channels, profile["channels"], strict=True):
+            own = channel.name if names.count(channel.name) == 1 else channel.spaces()[0].key
+            for field in sorted(channel.search_settings):
+                plain = isinstance(channel, Local) and field != "stage"
+                places[field if plain else f"{field}.{own}"] = table, field
+        return places
+
     def stages(self) -> list[tuple[Channel, ...]]:
-        """The channels heard by the end of each stage."""
+        """The channels asked by the end of each stage."""
         stages = sorted({channel.stage for channel in self.channels})
         return [tuple(one for one in self.channels if one.stage <= stage) for stage in stages]
 

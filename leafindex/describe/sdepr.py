@@ -1,19 +1,16 @@
 """The `sdepr` channel: Structural Deep Patch Representation, sections 3.2 and 3.3 of its paper."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
-from leafindex.describe.channel import Channel, Descriptors, Space
+from leafindex.describe.channel import Channel, Descriptors, Space, Tools
 from leafindex.describe.networks.spec import VGG_MODEL, NetworkSpec, PairPooling, VggLayer
 from leafindex.describe.tpcs import patch_frames
 from leafindex.images.patches import PatchPlan
-
-if TYPE_CHECKING:
-    from leafindex.describe.extractor import Tools
-    from leafindex.images.picture import LeafCutout, Picture
+from leafindex.images.picture import LeafCutout, Picture
 
 _MAPS = {"pool1": 64, "pool2": 128, "pool3": 256, "pool4": 512, "pool5": 512}
 _POOLINGS = ("difference", "sum")

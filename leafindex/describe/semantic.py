@@ -1,17 +1,14 @@
 """The `semantic` channel: DINOv2's class token."""
 
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
-from leafindex.describe.channel import Channel, Descriptors, Space
+from leafindex.describe.channel import Channel, Descriptors, Space, Tools
 from leafindex.describe.networks.spec import NetworkSpec
+from leafindex.images.picture import Picture
 from leafindex.images.tiles import FINEST_GRID, TILE_SIDE, leaf_tiles, middle_tiles
-
-if TYPE_CHECKING:
-    from leafindex.describe.extractor import Tools
-    from leafindex.images.picture import Picture
 
 _FEATURES = {"small": 384, "base": 768, "large": 1024}
 

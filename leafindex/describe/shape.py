@@ -1,18 +1,15 @@
 """The outline alone: Directional Fragment Histogram and 8 parameters (Goëau et al. 2011, 3.2)."""
 
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from leafindex.describe.channel import Channel, Descriptors, Space
+from leafindex.describe.channel import Channel, Descriptors, Space, Tools
 from leafindex.images.geometry import resample_contour
 from leafindex.images.outline import otsu_outline
-
-if TYPE_CHECKING:
-    from leafindex.describe.extractor import Tools
-    from leafindex.images.picture import Picture
+from leafindex.images.picture import Picture
 
 _ELEMENTS = 512
 _DIRECTIONS, _LENGTHS = 8, 4

@@ -20,11 +20,18 @@ from leafindex.describe.profile import Profile, parse_profile
 from leafindex.distributed.placement import shard_resources
 from leafindex.errors import unexpected
 from leafindex.match.loaders import ShardLoader, cache_of
-from leafindex.match.metric import Metric
-from leafindex.match.shard import Hits, Query, QueryVector, Shard, prepare_query
-from leafindex.memory import ONE_ARENA, release_freed_memory
+from leafindex.match.vectors.metric import Metric
+from leafindex.match.vectors.shard import (
+    Hits,
+    OrdinalsBySpace,
+    Query,
+    QueryVector,
+    Shard,
+    prepare_query,
+)
 from leafindex.store.log import Log
 from leafindex.store.state import State
+from leafindex.support.memory import ONE_ARENA, release_freed_memory
 
 _CONCURRENCY = 4
 _MOST_PENDING = 256  # beyond this a shard is hanging, and calls to it fail at once
@@ -84,7 +91,7 @@ class ShardActor:
         return shard.shortlist(query, mask, count, probes)
 
     def score(
-        self, commit: int, version: Version, query: Query, ordinals: NDArray[np.int64]
+        self, commit: int, version: Version, query: Query, ordinals: OrdinalsBySpace
     ) -> dict[str, NDArray[np.float32]]:
         return self._at(commit, version)[1].score(query, ordinals)
 
@@ -151,7 +158,7 @@ class RemoteShards:
         )
 
     def score(
-        self, query: Query, ordinals: NDArray[np.int64]
+        self, query: Query, ordinals: OrdinalsBySpace
     ) -> Sequence[dict[str, NDArray[np.float32]] | None]:
         return self.scatter(
             "score", self.deadline, self.state.commit, _version(self.state), query, ordinals
@@ -188,7 +195,7 @@ def _warm_up(shards: RemoteShards, profile: Profile, metric: Metric) -> None:
     shards.shortlist(
         vectors, np.ones(images, bool), 1, int(all(len(one.cells) for one in vectors.values()))
     )
-    shards.score(query, np.arange(max(0, images - 64), images))
+    shards.score(query, dict.fromkeys(query, np.arange(max(0, images - 64), images)))
 
 
 def _version(state: State) -> Version:

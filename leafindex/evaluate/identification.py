@@ -9,17 +9,16 @@ from statistics import fmean
 import numpy as np
 
 from leafindex.coordinator.answers import Identification
-from leafindex.coordinator.follower import Snapshot
 from leafindex.coordinator.identify import identify
-from leafindex.coordinator.subject import Subject
+from leafindex.coordinator.query_image import QueryImage
+from leafindex.coordinator.snapshot import Snapshot
+from leafindex.curate.external import ExternalImage
 from leafindex.describe.channel import Descriptors
 from leafindex.errors import NotFoundError
 from leafindex.evaluate.own_vectors import OwnVectors
 from leafindex.evaluate.scores import calibration_error, imageclef_score
-from leafindex.fit.leaving_out import Groups, Remainder
-from leafindex.fit.population import Population
+from leafindex.fit.cross_validation import CrossValidation, Groups, Remainder
 from leafindex.fit.sample import groups_of
-from leafindex.index.visitors import Visitor
 from leafindex.records import Record
 from leafindex.store.catalogue import Where
 
@@ -103,34 +102,34 @@ def top_score(answer: Identification) -> float:
     return answer.predictions[0].score if answer.predictions else 0.0
 
 
-def own_questions(population: Population, where: Where | None) -> Iterator[Question]:
-    catalogue, gallery = population.snapshot.catalogue, population.snapshot.voters(where)
-    plants = Groups(groups_of(catalogue.codes("plant")))
+def own_questions(validation: CrossValidation, where: Where | None) -> Iterator[Question]:
+    catalogue, gallery = validation.snapshot.catalogue, validation.snapshot.voters(where)
+    plants = Groups(groups_of(catalogue.groups()))
     others = Remainder(gallery, catalogue.codes("label"))
-    for snapshot, ordinals in population.folds(gallery, plants.numbers, new_judges=True):
+    for snapshot, ordinals in validation.folds(gallery, plants.numbers, new_fusion=True):
         for record, (at, found) in zip(
-            catalogue.iterate(ordinals), population.descriptors(ordinals), strict=True
+            catalogue.iterate(ordinals), validation.descriptors(ordinals), strict=True
         ):
             with others.without(plants.kin([at])):
                 yield Question(record, found, snapshot, others)
 
 
-def visitor_questions(
-    population: Population,
-    visitors: Iterable[Visitor],
+def external_questions(
+    validation: CrossValidation,
+    external_images: Iterable[ExternalImage],
     where: Where | None,
     vectors: OwnVectors | None,
 ) -> Iterator[Question]:
     snapshot = (
-        population.taught_by(population.snapshot.catalogue.alive)
+        validation.taught_by(validation.snapshot.catalogue.alive)
         if vectors
-        else population.snapshot
+        else validation.snapshot
     )
     others = Remainder(snapshot.voters(where), snapshot.catalogue.codes("label"))
-    for visitor in visitors:
-        descriptors = visitor.descriptors | (vectors.of(visitor.record) if vectors else {})
-        with others.without([] if visitor.twin is None else [visitor.twin]):
-            yield Question(visitor.record, descriptors, snapshot, others, visitor.thumbnail)
+    for image in external_images:
+        descriptors = image.descriptors | (vectors.of(image.record) if vectors else {})
+        with others.without([] if image.twin is None else [image.twin]):
+            yield Question(image.record, descriptors, snapshot, others, image.thumbnail)
 
 
 def answer_all(questions: Iterable[Question], advance: Callable[[int], None]) -> IdentifyReport:
@@ -143,10 +142,10 @@ def answer_all(questions: Iterable[Question], advance: Callable[[int], None]) ->
             methods[UNSTOPPED] = names
         if len(names) > 1:
             methods |= {name: [name] for name in names}
-        subject = Subject.stored(record.source, question.descriptors)
+        image = QueryImage.stored(record.source, question.descriptors)
         for method, channels in methods.items():
             report.answers[method].append(
-                identify(snapshot, [subject], question.gallery.allowed, top=TOP, channels=channels)
+                identify(snapshot, [image], question.gallery.allowed, top=TOP, channels=channels)
             )
         report.records.append(record)
         label = snapshot.catalogue.versions.column("label").code_of.get(record.label, 0)

@@ -3,24 +3,21 @@
 import io
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveInt
 
-from leafindex.describe.channel import Channel, Descriptors, Space
+from leafindex.describe.channel import Channel, Descriptors, Space, Tools
 from leafindex.describe.profile import Profile
 from leafindex.errors import BadInputError
-from leafindex.fit.population import Population
+from leafindex.fit.cross_validation import CrossValidation
+from leafindex.images.picture import Picture
 from leafindex.records import Record
 
-if TYPE_CHECKING:
-    from leafindex.describe.extractor import Tools
-    from leafindex.images.picture import Picture
 
-
-class _Brought(Channel):
+class _OwnChannel(Channel):
     name: ClassVar[str] = "vectors"
 
     metric: Literal["cosine", "l1"]
@@ -36,7 +33,7 @@ class _Brought(Channel):
 @dataclass(frozen=True)
 class OwnVectors:
     path: Path
-    channel: _Brought
+    channel: _OwnChannel
     by_name: dict[tuple[str, ...], NDArray[np.float32]]
 
     @classmethod
@@ -48,7 +45,7 @@ class OwnVectors:
                 names = [PurePath(name).parts for name in file["names"].astype(str).tolist()]
                 vectors = file["vectors"].astype(np.float32)
                 _, dimension = vectors.shape
-                channel = _Brought.model_validate(
+                channel = _OwnChannel.model_validate(
                     {"metric": str(file.get("metric", "cosine")), "dimension": dimension}
                 )
         except Exception as error:  # the bytes are in memory, so whatever it is, it is their fault
@@ -73,13 +70,13 @@ class OwnVectors:
                 return {self.channel.name: self.by_name[name]}
         raise BadInputError(str(self.path), f"no vector for {record.source}")
 
-    def joined_to(self, population: Population, wanted: NDArray[np.bool_]) -> Population:
-        ordinals, profile = np.flatnonzero(wanted), population.profile
-        records = population.snapshot.catalogue.iterate(ordinals)
+    def joined_to(self, validation: CrossValidation, wanted: NDArray[np.bool_]) -> CrossValidation:
+        ordinals, profile = np.flatnonzero(wanted), validation.profile
+        records = validation.snapshot.catalogue.iterate(ordinals)
         last = self.channel.model_copy(update={"stage": max(one.stage for one in profile.channels)})
         settings = {name: getattr(profile, name) for name in Profile.model_fields}
         return replace(
-            population,
+            validation,
             profile=Profile(**settings | {"channels": (*profile.channels, last)}),
             extra=dict(zip(ordinals.tolist(), map(self.of, records), strict=True)),
         )

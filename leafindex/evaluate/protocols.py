@@ -7,16 +7,16 @@ from leafindex.errors import UsageError
 from leafindex.evaluate.identification import (
     IdentifyReport,
     answer_all,
+    external_questions,
     own_questions,
-    visitor_questions,
 )
 from leafindex.evaluate.own_vectors import OwnVectors
 from leafindex.evaluate.queries import queries_from
 from leafindex.evaluate.retrieval import RetrievalReport, rank_all
-from leafindex.fit.population import Population
+from leafindex.fit.cross_validation import CrossValidation
 from leafindex.index import Index
-from leafindex.index.visitors import Rejected, fail
 from leafindex.store.catalogue import Where
+from leafindex.support.parallel import Rejected, fail
 
 
 def evaluate_identify(
@@ -32,11 +32,11 @@ def evaluate_identify(
     """`where` filters the gallery and, with no `queries`, the queries too."""
     if truth and not queries:
         raise UsageError("--truth needs a folder of queries")
-    population, own = _population(index, where, vectors)
+    validation, own = _validation(index, where, vectors)
     if not queries:
-        return answer_all(own_questions(population, where), advance)
-    visitors = queries_from(index, population.snapshot, str(queries), truth, rejected)
-    return answer_all(visitor_questions(population, visitors, where, own), advance)
+        return answer_all(own_questions(validation, where), advance)
+    external_images = queries_from(index, validation.snapshot, str(queries), truth, rejected)
+    return answer_all(external_questions(validation, external_images, where, own), advance)
 
 
 def evaluate_retrieval(
@@ -49,14 +49,14 @@ def evaluate_retrieval(
     advance: Callable[[int], None] = lambda _: None,
 ) -> RetrievalReport:
     """With `untaught`, labels only mark the answers, as unsupervised retrieval requires."""
-    return rank_all(_population(index, where, vectors)[0], where, joint, untaught, advance)
+    return rank_all(_validation(index, where, vectors)[0], where, joint, untaught, advance)
 
 
-def _population(
+def _validation(
     index: Index, where: Where | None, vectors: Path | None
-) -> tuple[Population, OwnVectors | None]:
-    population = index.engine.population()
+) -> tuple[CrossValidation, OwnVectors | None]:
+    validation = index.cross_validation()
     if vectors is None:
-        return population, None
+        return validation, None
     own = OwnVectors.load(vectors)
-    return own.joined_to(population, population.snapshot.voters(where)), own
+    return own.joined_to(validation, validation.snapshot.voters(where)), own

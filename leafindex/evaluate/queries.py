@@ -5,21 +5,22 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 import leafindex.index
-from leafindex.coordinator.follower import Snapshot
+from leafindex.coordinator.snapshot import Snapshot
+from leafindex.curate.external import ExternalImage
 from leafindex.errors import BadInputError, NotFoundError, UsageError
 from leafindex.index import Index
-from leafindex.index.visitors import Rejected, Visitor, visitors
-from leafindex.match.batch import stored_descriptors
+from leafindex.match.stored import stored_descriptors
 from leafindex.sources.labels.sidecars import parse_sidecar
 from leafindex.sources.part import Item
 from leafindex.store.segments import THUMBNAIL
+from leafindex.support.parallel import Rejected
 
 _CHUNK = 256
 
 
 def queries_from(
     index: Index, snapshot: Snapshot, source: str, truth: Path | None, rejected: Rejected
-) -> Iterator[Visitor]:
+) -> Iterator[ExternalImage]:
     """A source of images, or another index, whose images then need no describing again."""
     try:
         other = leafindex.index.open(source)
@@ -27,7 +28,7 @@ def queries_from(
         items = index.collection(source).items()
         if truth:
             items = (_with_truth(item, truth) if isinstance(item, Item) else item for item in items)
-        return visitors(index.engine, snapshot, items, rejected)
+        return index.external_images(items, rejected)
     if truth:
         raise UsageError("--truth goes with a folder of queries; an index has its own labels")
     return _images_of(other, snapshot)
@@ -43,11 +44,13 @@ def _with_truth(item: Item, truth: Path) -> Item | BadInputError:
         return error
 
 
-def _images_of(other: Index, snapshot: Snapshot) -> Iterator[Visitor]:
-    catalogue = other.engine.catalogue()
+def _images_of(other: Index, snapshot: Snapshot) -> Iterator[ExternalImage]:
+    stored = other.cross_validation().snapshot
+    catalogue = stored.catalogue
     ours, theirs = (
-        (one.profile["channels"], one.fingerprints, one.hash_model)
-        for one in (snapshot.catalogue.state.generation, catalogue.state.generation)
+        (one.profile.descriptor_spec, generation.fingerprints, generation.hash_model)
+        for one in (snapshot, stored)
+        for generation in [one.catalogue.state.generation]
     )
     if ours != theirs:
         raise UsageError(
@@ -60,6 +63,6 @@ def _images_of(other: Index, snapshot: Snapshot) -> Iterator[Visitor]:
         for record, found, cells in zip(
             catalogue.records(chunk), described, catalogue.cells(chunk, [THUMBNAIL]), strict=True
         ):
-            yield Visitor(
+            yield ExternalImage(
                 record, found, cells[THUMBNAIL] or b"", snapshot.catalogue.find(record.id)
             )

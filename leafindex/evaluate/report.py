@@ -66,7 +66,7 @@ def identification_page(index: Index, report: IdentifyReport) -> str:
 
 def retrieval_page(index: Index, report: RetrievalReport) -> str:
     curves = {method: (RECALLS, np.mean(rows, axis=0)) for method, rows in report.curves.items()}
-    pairs = map(index.engine.catalogue().records, report.mistakes)
+    pairs = report.mistakes
     mistakes = [_Mistake(query, str(match.label), match.id) for query, match in pairs]
     chart = _chart("Precision and recall", "recall", "precision", curves)
     return _page("Retrieval", report.summary(), [chart], _confusions(mistakes, index.thumbnail))

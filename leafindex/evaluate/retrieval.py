@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.coordinator.evidence import Evidence
-from leafindex.coordinator.follower import Snapshot
 from leafindex.coordinator.search import ranked
+from leafindex.coordinator.snapshot import Snapshot
 from leafindex.describe.channel import Space
 from leafindex.errors import NotFoundError, UsageError
 from leafindex.evaluate.identification import FUSED
 from leafindex.evaluate.scores import bulls_eye, precision_at_recalls, precisions
-from leafindex.fit.leaving_out import Groups, Remainder
-from leafindex.fit.population import Population
+from leafindex.fit.cross_validation import CrossValidation, Groups, Remainder
 from leafindex.fit.sample import groups_of
+from leafindex.records import Record
 from leafindex.store.catalogue import Catalogue, Where
 
 _DEPTH = 500  # from each space, or twice the class if that is more; the rest count as not found
@@ -32,8 +32,8 @@ class RetrievalReport:
     curves: defaultdict[str, list[NDArray[np.float64]]] = field(
         default_factory=lambda: defaultdict(list)
     )
-    mistakes: list[tuple[int, int]] = field(default_factory=list)
-    """Ordinals of a query and of its wrong first match."""
+    mistakes: list[list[Record]] = field(default_factory=list)
+    """Each a query and its wrong first match."""
 
     def add(self, method: str, hits: NDArray[np.bool_], relevant: int) -> None:
         row = (
@@ -60,14 +60,14 @@ class RetrievalReport:
 
 
 def rank_all(
-    population: Population,
+    validation: CrossValidation,
     where: Where | None,
     joint: str | None,
     untaught: bool,
     advance: Callable[[int], None],
 ) -> RetrievalReport:
-    catalogue, report = population.snapshot.catalogue, RetrievalReport()
-    chosen, plants = population.snapshot.voters(where), groups_of(catalogue.codes("plant"))
+    catalogue, report = validation.snapshot.catalogue, RetrievalReport()
+    chosen, plants = validation.snapshot.voters(where), groups_of(catalogue.groups())
     patterns = (
         joint_patterns(catalogue, chosen, joint) if joint else np.flatnonzero(chosen)[:, None]
     )
@@ -79,13 +79,13 @@ def rank_all(
     leads, grouped = masks[0], Groups(plants)
     galleries = [Remainder(mask, labels) for mask in masks]
     folds = (
-        [(population.untaught(), np.flatnonzero(leads))]
+        [(validation.untaught(), np.flatnonzero(leads))]
         if untaught
-        else population.folds(leads, groups, new_judges=True)
+        else validation.folds(leads, groups, new_fusion=True)
     )
     for snapshot, ordinals in folds:
         rows = row_of[ordinals]
-        described = (found for _, found in population.descriptors(patterns[rows].ravel()))
+        described = (found for _, found in validation.descriptors(patterns[rows].ravel()))
         for row in rows:
             parts = list(islice(described, patterns.shape[1]))
             related, label = row_of[grouped.kin(patterns[row])], labels[patterns[row, 0]]
@@ -94,7 +94,7 @@ def rank_all(
                 with gallery.without(patterns[related[related >= 0]].ravel()):
                     relevant = gallery.images_of(label)
                     depth = len(patterns) if joint else max(_DEPTH, 2 * relevant + 1)
-                    one = snapshot.gallery.gather(descriptors, gallery.allowed, depth)
+                    one = snapshot.retriever.gather(descriptors, gallery.allowed, depth)
                 found.append(replace(one, ordinals=patterns[row_of[one.ordinals], 0]))
             if not relevant:
                 continue
@@ -103,7 +103,7 @@ def rank_all(
                 hits = catalogue.codes("label", order) == label
                 report.add(method, hits, relevant)
                 if method == FUSED and len(hits) and not hits[0]:
-                    report.mistakes.append((int(patterns[row, 0]), int(order[0])))
+                    report.mistakes.append(catalogue.records([patterns[row, 0], order[0]]))
             advance(len(report.measures[FUSED]))
     return report
 

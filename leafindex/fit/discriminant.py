@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from leafindex.describe.channel import Space
 from leafindex.fit.sample import Sample
-from leafindex.match.metric import Metric, Projection, Vectors, standardise
-from leafindex.match.sketches import SKETCH_WIDTH, Sketches
+from leafindex.match.vectors.metric import Metric, Projection, Vectors, standardise
+from leafindex.match.vectors.sketches import SKETCH_WIDTH, Sketches
 
 LEAST_IMAGES = 20
 _LEAST_REPEATS = 10  # images beyond each label's first: what variation within a label is seen in
@@ -18,7 +18,7 @@ _MOST_CELLS, _IMAGES_PER_CELL = 1024, 512
 _UNTAUGHT_SHARE = 0.2  # kept of directions in which today's labels do not differ; tomorrow's may
 
 
-class Teacher:
+class MetricTrainer:
     """Fits metrics to parts of one sample."""
 
     def __init__(self, sample: Sample, spaces: Sequence[Space]) -> None:

@@ -1,21 +1,30 @@
 """Make a fit, and know when a new one is due."""
 
+import logging
+import threading
+from collections.abc import Callable
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from leafindex.coordinator.fitted import Fit
-from leafindex.coordinator.gallery import EXACT_UP_TO
-from leafindex.describe.profile import Profile, parse_profile
-from leafindex.fit.discriminant import LEAST_IMAGES, Teacher
+from leafindex.coordinator.retriever import EXACT_UP_TO
+from leafindex.coordinator.snapshot import stored_profile
+from leafindex.describe.profile import Profile
+from leafindex.fit.discriminant import LEAST_IMAGES, MetricTrainer
 from leafindex.fit.sample import MOST_IMAGES, Sample
-from leafindex.match.batch import stored_descriptors
+from leafindex.match.stored import stored_descriptors
 from leafindex.store.catalogue import Catalogue
 from leafindex.store.compaction import sweep
 from leafindex.store.sealed import write_sealed
 from leafindex.store.state import Commit
 from leafindex.store.store import Store
+from leafindex.support.background import RetryingTask, lower_thread_priority, start_thread
+from leafindex.support.memory import release_freed_memory
 
 _GROWTH, _INGEST_GROWTH = 0.1, 0.02
+
+_log = logging.getLogger(__name__)
 
 
 def is_due(catalogue: Catalogue, *, after_ingest: bool = False) -> bool:
@@ -31,28 +40,28 @@ def is_due(catalogue: Catalogue, *, after_ingest: bool = False) -> bool:
 
 
 def make_fit(
-    sample: Sample, profile: Profile, images: int, threads: int, *, judges: bool = True
+    sample: Sample, profile: Profile, images: int, threads: int, *, fusion: bool = True
 ) -> Fit:
     """For a collection of this many images, from the sample and nothing else."""
     # Only fitting needs SciPy's optimisers, and importing them takes as long as several queries.
-    from leafindex.fit.held_out import held_out_trials
-    from leafindex.fit.judges import Bench
+    from leafindex.fit.fusion import FusionTrainer
+    from leafindex.fit.trials import held_out_trials
 
     # On a busy machine BLAS threads wait on one another and run ten times slower; folds run side by side instead.
     with threadpool_limits(1):
-        teacher = Teacher(sample, profile.vector_spaces)
-        metric = teacher.metric(np.ones(len(sample.labels), bool), learn=profile.learn)
+        trainer = MetricTrainer(sample, profile.vector_spaces)
+        metric = trainer.metric(np.ones(len(sample.labels), bool), learn=profile.learn)
         if images > EXACT_UP_TO / 2:  # in time for the growth before the next fit
-            metric = teacher.with_sketches(metric, images)
+            metric = trainer.with_sketches(metric, images)
         trials = (
-            held_out_trials(sample, profile, teacher, threads) if profile.learn and judges else []
+            held_out_trials(sample, profile, trainer, threads) if profile.learn and fusion else []
         )
-        return Fit(metric, Bench(sample, profile, trials).judges())
+        return Fit(metric, FusionTrainer(sample, profile, trials).models())
 
 
 def write_fit(catalogue: Catalogue, threads: int) -> str:
     """Fit the whole catalogue; returns the key for a commit to name."""
-    profile = parse_profile(catalogue.state.generation.profile, catalogue.blobs.uri)
+    profile = stored_profile(catalogue)
     sample = Sample.draw(
         catalogue,
         catalogue.alive,
@@ -69,3 +78,41 @@ def refit(store: Store, threads: int) -> None:
         lambda now: Commit(fit=key) if now.state.generation == before.state.generation else None
     )
     sweep(store)  # or old fits would pile up in an index that is never compacted
+
+
+class Refitter:
+    """Keeps the fit up with this process's writes. `fitted` is called after each new one."""
+
+    def __init__(self, store: Store, threads: int, fitted: Callable[[], None]) -> None:
+        self._store, self._threads, self._fitted = store, threads, fitted
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+
+    def now(self) -> None:
+        self.wait()
+        refit(self._store, self._threads)
+
+    def after_ingest(self) -> None:
+        self.wait()
+        if is_due(self._store.catalogue, after_ingest=True):
+            _log.info("Learning from the collection.")
+            self.now()
+
+    def start_if_due(self) -> None:
+        with self._lock:
+            if is_due(self._store.catalogue) and not (self._thread and self._thread.is_alive()):
+                self._thread = start_thread("fit", self._in_background)
+
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()
+
+    def _in_background(self) -> None:
+        def attempt() -> None:
+            refit(self._store, threads=1)
+            self._fitted()
+
+        lower_thread_priority()
+        # Nobody waits on this thread, and the next write tries again.
+        RetryingTask(attempt, "The old fit stays, because a new one could not be made")()
+        release_freed_memory()

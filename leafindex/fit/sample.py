@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from leafindex.describe.channel import Descriptors
 from leafindex.describe.profile import Profile
-from leafindex.match.batch import Batch, batch_of
+from leafindex.match.stored import DescriptorsBySpace, by_space
 from leafindex.store.catalogue import Catalogue
 
 MOST_IMAGES = 3000
@@ -38,14 +38,13 @@ class Sample:
     ) -> Self:
         ordinals = _balanced_choice(np.flatnonzero(allowed), catalogue.codes("label"))
         descriptors = list(read(ordinals).values())
-        labels, plants, kinds = (
-            catalogue.codes(name, ordinals) for name in ("label", "plant", "kind")
-        )
+        labels, kinds = (catalogue.codes(name, ordinals) for name in ("label", "kind"))
+        plants = catalogue.groups(ordinals)
         taxa = {rank: catalogue.taxa(rank, ordinals) for rank in ("genus", "family")}
         return cls(ordinals, descriptors, labels, plants, kinds, taxa)
 
-    def batch(self, profile: Profile) -> Batch:
-        return batch_of(dict(enumerate(self.descriptors)), profile.spaces)
+    def batch(self, profile: Profile) -> DescriptorsBySpace:
+        return by_space(dict(enumerate(self.descriptors)), profile.spaces)
 
 
 def _balanced_choice(ordinals: NDArray[np.int64], labels: NDArray[np.int32]) -> NDArray[np.int64]:

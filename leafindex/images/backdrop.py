@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.images.decode import Pixels
-from leafindex.kernels import kernel
+from leafindex.support.kernels import kernel
 
 _GRID = 48
 _LIGHTNESS_WEIGHT = 0.3  # a shadow changes lightness and little else, so colour counts for more

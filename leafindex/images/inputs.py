@@ -2,6 +2,7 @@
 
 import io
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,31 @@ from PIL import ExifTags, Image
 from leafindex.errors import BadInputError
 from leafindex.images.limits import check_file_size
 
-ImageInput = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
+
+@dataclass(frozen=True)
+class NamedImage:
+    """A file's bytes, and what to call it in answers and errors."""
+
+    name: str
+    data: bytes
+
+
+ImageInput = NamedImage | str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
 """A path, a file's bytes, a PIL image, or a uint8 array: (h, w), or (h, w, 3 or 4) in RGB order."""
 
 _ORIENTATION = int(ExifTags.Base.Orientation)
 
 
 def input_name(image: ImageInput) -> str:
+    if isinstance(image, NamedImage):
+        return image.name
     return os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
 
 
 def file_bytes(image: ImageInput, name: str) -> bytes:
     """The image as a file. Pixels become a lossless one, so every form takes the same decoder."""
+    if isinstance(image, NamedImage):
+        return image.data
     if isinstance(image, bytes):
         return image
     if isinstance(image, str | os.PathLike):

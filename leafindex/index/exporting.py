@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from leafindex.coordinator.snapshot import stored_profile
 from leafindex.describe.channel import Space
-from leafindex.describe.profile import parse_profile
 from leafindex.errors import UsageError
 from leafindex.index.table_files import (
     SPREADSHEETS,
@@ -17,7 +17,7 @@ from leafindex.index.table_files import (
     replacing,
     write_spreadsheet,
 )
-from leafindex.match.batch import stored_descriptors
+from leafindex.match.stored import stored_descriptors
 from leafindex.records import DETAIL_FIELDS
 from leafindex.store.catalogue import Catalogue, Ordinals
 
@@ -29,7 +29,7 @@ def export(catalogue: Catalogue, ordinals: Ordinals, path: Path, *, vectors: boo
     check_destination(path, (".parquet", *SPREADSHEETS))
     if vectors and path.suffix.lower() == ".xlsx":
         raise UsageError("vectors do not fit in a workbook's cells: export to .parquet or .csv")
-    profile = parse_profile(catalogue.state.generation.profile, catalogue.blobs.uri)
+    profile = stored_profile(catalogue)
     spaces = [space for space in profile.spaces if vectors and space.metric != "matches"]
     chunks = [ordinals[at : at + _ROWS_AT_ONCE] for at in range(0, len(ordinals), _ROWS_AT_ONCE)]
     extras = sorted({name for chunk in chunks for name in _extra_names(catalogue.table(chunk))})

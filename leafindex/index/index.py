@@ -1,58 +1,66 @@
 """Everything a program does with an index. docs/python.md is the manual."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leafindex.blobs.files import absolute
 from leafindex.coordinator.answers import Identification, LabelCheck, SearchResult
 from leafindex.coordinator.identify import identify
 from leafindex.coordinator.search import search
-from leafindex.errors import UsageError
-from leafindex.images.inputs import ImageInput
-from leafindex.index.checking import check_own, check_visitors
-from leafindex.index.engine import Engine
+from leafindex.coordinator.snapshot import Backends, SnapshotLoader, stored_profile
+from leafindex.curate.check import check_external, check_own
+from leafindex.curate.duplicates import Duplicate, find_duplicates
+from leafindex.curate.explain import Figure, explain
+from leafindex.curate.external import ExternalImage, external_images
+from leafindex.curate.review import Contribution, review_all, review_one
+from leafindex.errors import BadInputError, LeafIndexError, UsageError
+from leafindex.fit.cross_validation import CrossValidation
+from leafindex.images.inputs import ImageInput, NamedImage, input_name
+from leafindex.index import browsing
 from leafindex.index.exporting import export
-from leafindex.index.maintenance import Compaction, compact, reindex
-from leafindex.index.reading import named_bytes
-from leafindex.index.taxa import Taxon, taxa
-from leafindex.index.visitors import Rejected, fail, visitors
-from leafindex.ingest.report import IngestReport, Progress
-from leafindex.ingest.single import add_one
+from leafindex.index.queries import Queries, Timer, named_bytes, named_picture, practice_leaf
+from leafindex.index.writer import Compaction, Writer
+from leafindex.ingest.bulk import IngestReport, Progress
+from leafindex.ingest.contribution import CURATOR, UPLOAD, Contributor, add_one, edited
+from leafindex.ingest.driver import Extraction
+from leafindex.ingest.generation import Extractors
 from leafindex.records import Kind, Record, image_id, parse_details, printable
 from leafindex.sources.collection import Collection
+from leafindex.sources.part import Item
 from leafindex.store.aliases import read_aliases, rename_labels
 from leafindex.store.catalogue import Catalogue, Ordinals, Where
 from leafindex.store.edits import change_records, remove_images, restore_images
-from leafindex.store.segments import THUMBNAIL
-from leafindex.store.state import FORMAT_VERSION
+from leafindex.store.log import commit_key
+from leafindex.store.store import Store
 from leafindex.store.verify import problems
+from leafindex.support.parallel import Rejected, fail
 
+Images = Iterable[ImageInput | BadInputError]
 MAX_TOP = 1000
-
-
-@dataclass(frozen=True)
-class Info:
-    images: int
-    labels: int
-    unlabelled: int
-    """Images that are searchable but do not vote, conflicts included."""
-    removed: int
-    profile: str
-    channels: list[str]
-    format_version: int
-    commit: int
 
 
 class Index:
     """Safe to share between threads. Several processes may read and write one index at once."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(
+        self, store: Store, backends: Backends, extractors: Extractors, cluster: Extraction | None
+    ) -> None:
+        self._store, self._extractors, self._queries = store, extractors, Queries(extractors)
+        self._snapshots = SnapshotLoader(store, backends)
+        self._writer = Writer(store, self._snapshots, extractors, cluster)
+        self.uri, self.threads = store.blobs.uri, extractors.runtime.threads
+
+    @property
+    def device(self) -> str:
+        return self._extractors.runtime.device
 
     def __enter__(self) -> Self:
         return self
@@ -62,10 +70,11 @@ class Index:
 
     def close(self) -> None:
         """Wait for background work. Every acknowledged write is durable without it."""
-        self.engine.close()
+        self._writer.refitter.wait()
+        self._snapshots.close()
 
     def __len__(self) -> int:
-        return self.engine.catalogue().count
+        return self._snapshots.catalogue().count
 
     def identify(
         self,
@@ -75,15 +84,30 @@ class Index:
         kind: Kind | None = None,
         channels: Sequence[str] | None = None,
         where: Where | None = None,
+        rejected: Rejected = fail,
     ) -> Identification:
         """Which plant is this? Pass a list for several images of one plant."""
         _check_query(top, kind)
-        images: Sequence[Any] = image if isinstance(image, list | tuple) else [image]
-        if not images:
+        given: Sequence[Any] = image if isinstance(image, list | tuple) else [image]
+        if not given:
             raise UsageError("identify needs at least one image")
-        snapshot = self.engine.snapshot()
-        subjects = [self.engine.subject(snapshot, one, kind) for one in images]
-        return identify(snapshot, subjects, snapshot.voters(where), top=top, channels=channels)
+        snapshot, images = self._snapshots.snapshot(), []
+        with self._queries.running(), self._queries.timed("match"):
+            for one in given:
+                try:
+                    images.append(self._queries.image(snapshot, one, kind))
+                except BadInputError as error:
+                    rejected(error)
+            return identify(snapshot, images, snapshot.voters(where), top=top, channels=channels)
+
+    def identify_each(
+        self, images: Images, *, rejected: Rejected = fail, **options: Any
+    ) -> Iterator[Identification]:
+        """An answer for each image, in order, using every core. `options` are those of `identify`.
+
+        `rejected` is told of bad files, which get no answer; by default they raise.
+        """
+        return self._queries.each(partial(self.identify, **options), images, rejected)
 
     def search(
         self,
@@ -96,11 +120,58 @@ class Index:
     ) -> SearchResult:
         """Which images are like this one?"""
         _check_query(top, kind)
-        snapshot = self.engine.snapshot()
-        subject = self.engine.subject(snapshot, image, kind)
-        return search(
-            snapshot, subject, snapshot.catalogue.matching(where), top=top, channels=channels
-        )
+        snapshot = self._snapshots.snapshot()
+        with self._queries.running(), self._queries.timed("match"):
+            query = self._queries.image(snapshot, image, kind)
+            allowed = snapshot.catalogue.matching(where)
+            return search(snapshot, query, allowed, top=top, channels=channels)
+
+    def search_each(
+        self, images: Images, *, rejected: Rejected = fail, **options: Any
+    ) -> Iterator[SearchResult]:
+        """As `identify_each` is to `identify`."""
+        return self._queries.each(partial(self.search, **options), images, rejected)
+
+    def embed(
+        self,
+        images: Images,
+        *,
+        kind: Kind | None = None,
+        channels: Sequence[str] | None = None,
+        rejected: Rejected = fail,
+    ) -> Iterator[dict[str, NDArray[np.float32]]]:
+        """Each image's vectors by space, as `export` gives those of stored ones. Nothing is added."""
+        _check_query(1, kind)
+        snapshot = self._snapshots.snapshot()
+        chosen = [
+            one for one in snapshot.profile.select(channels) if one is not snapshot.profile.local
+        ]
+
+        def vectors(image: ImageInput) -> dict[str, NDArray[np.float32]]:
+            with self._queries.running():
+                found = self._queries.image(snapshot, image, kind).descriptors(chosen)
+            return {key: vector.astype(np.float32) for key, vector in found.items()}
+
+        return self._queries.each(vectors, images, rejected)
+
+    def explain(
+        self, image: ImageInput, id: str, *, kind: Kind | None = None
+    ) -> tuple[Figure, Figure]:
+        """The outlines of this image and of a stored one, and the local features that agree."""
+        _check_query(1, kind)
+        snapshot = self._snapshots.snapshot()
+        extractor = self._extractors.of(snapshot.catalogue.state.generation)
+        return explain(snapshot, extractor, named_picture(image, kind)[1], id)
+
+    def duplicates(self, progress: Callable[[int], None] = lambda _: None) -> Iterator[Duplicate]:
+        """Each pair of images that show the same leaf."""
+        return find_duplicates(self.cross_validation(), progress)
+
+    def review(
+        self, progress: Callable[[float], None] = lambda _: None
+    ) -> Iterator[Duplicate | LabelCheck]:
+        """What a curator should look at: copies, and doubtful labels. `progress` goes from 0 to 1."""
+        return review_all(self.cross_validation(), progress)
 
     def check(
         self,
@@ -115,12 +186,11 @@ class Index:
         `where` picks the images to check. `rejected` is told of bad files; by default they raise.
         """
         if source is None:
-            return check_own(self.engine.population(), group_by, where)
-        snapshot = self.engine.snapshot()
+            return check_own(self.cross_validation(), group_by, where)
         items = self.collection(source, **({"where": where} if where else {})).items()
-        return check_visitors(
-            snapshot, visitors(self.engine, snapshot, items, rejected), group_by, rejected
-        )
+        snapshot = self._snapshots.snapshot()
+        images = external_images(self._extractors, snapshot, items, rejected)
+        return check_external(snapshot, images, group_by, rejected)
 
     def ingest(
         self,
@@ -133,9 +203,9 @@ class Index:
 
         With `update`, what the sources now say of known images replaces what was stored.
         """
-        finished = () if update else self.engine.store.refresh().state.finished
+        finished = () if update else self._store.refresh().state.finished
         parts = self.collection(*sources, **options).parts(finished)
-        return self.engine.ingest(parts, update=update, progress=progress)
+        return self._writer.ingest(parts, update=update, progress=progress)
 
     def collection(
         self, *sources: str | os.PathLike[str] | Collection, **options: Any
@@ -146,41 +216,65 @@ class Index:
 
     def add(self, image: ImageInput, **fields: Any) -> Record:
         """Add one image, durably, keeping its original. `fields` are a record's, or your own."""
-        name, data = named_bytes(image)
-        source = printable(absolute(image)) if isinstance(image, str | os.PathLike) else "upload"
-        record = Record.new(image_id(data), parse_details(fields, name), source)
-        record = record.under_names(self.aliases())
-        stored, _ = add_one(self.engine.store, self.engine.extractor, record, data)
-        self.engine.wrote()
-        return stored
+        return self._add(image, fields, CURATOR, serial=False)[0]
+
+    def contribute(
+        self, image: ImageInput, fields: Mapping[str, Any], *, by: Contributor = CURATOR
+    ) -> Contribution:
+        """`add` for someone else, on one core. The reply says what the index makes of the image."""
+        with self._queries.timed("insert"):
+            record, is_new = self._add(image, fields, by, serial=True)
+        name, sent = printable(input_name(image)), parse_details(fields, record.id).label
+        with self._queries.timed("vet"):
+            return review_one(self._snapshots.snapshot, record, is_new, name, sent)
 
     def get(self, id: str) -> Record:
         """By id or external id, as wherever an id is asked for."""
-        catalogue = self.engine.catalogue()
+        catalogue = self._snapshots.catalogue()
         return catalogue.records([catalogue.resolve(id)])[0]
 
     def records(self, where: Where | None = None) -> Iterator[Record]:
         """In the order they were added."""
-        catalogue = self.engine.catalogue()
+        catalogue = self._snapshots.catalogue()
         return catalogue.iterate(np.flatnonzero(catalogue.matching(where)))
+
+    def page(
+        self,
+        where: Where | None = None,
+        *,
+        ids: Sequence[str] = (),
+        limit: int = 100,
+        before: int | None = None,
+    ) -> browsing.Page:
+        """Some records, newest first. With `ids`, only those of them that the index holds."""
+        return browsing.page(self._snapshots.catalogue(), where, ids, limit, before)
+
+    def get_each(self, ids: Iterable[str]) -> dict[str, Record]:
+        """By id, the records of those that the index still holds."""
+        catalogue = self._snapshots.catalogue()
+        ordinals = [at for id in ids if (at := catalogue.find(id)) is not None]
+        return {record.id: record for record in catalogue.records(ordinals)}
+
+    def label_summaries(self) -> list[browsing.LabelSummary]:
+        """In alphabetical order."""
+        return browsing.label_summaries(self._snapshots.catalogue())
 
     def labels(self) -> dict[str, int]:
         """How many images each label has."""
-        return dict(sorted(self.engine.catalogue().counts("label").items()))
+        return dict(sorted(self._snapshots.catalogue().counts("label").items()))
 
-    def taxa(self, labels: Sequence[str] | None = None) -> list[Taxon]:
+    def taxa(self, labels: Sequence[str] | None = None) -> list[browsing.LabelTaxonomy]:
         """The genus, family, common names and taxon ids that most of each label's images give."""
-        return taxa(self.engine.catalogue(), labels)
+        return browsing.taxa(self._snapshots.catalogue(), labels)
 
     def thumbnail(self, id: str) -> bytes:
         """A JPEG of at most 320 pixels a side, with no metadata."""
-        catalogue = self.engine.catalogue()
-        return catalogue.cells([catalogue.resolve(id)], [THUMBNAIL])[0][THUMBNAIL] or b""
+        catalogue = self._snapshots.catalogue()
+        return catalogue.thumbnail(catalogue.resolve(id))
 
     def relabel(self, id: str, label: str | None) -> Record:
         """Set a label that no later ingest undoes. This also settles a conflict."""
-        cleaned = parse_details({"label": label}, id).label
-        return self.edit(id, lambda record: record.with_label(cleaned))
+        return self.edit(id, {"label": label})
 
     def rename(self, names: Mapping[str, str]) -> dict[str, int]:
         """Rename or merge labels in one commit; returns how many images each old name had.
@@ -189,54 +283,72 @@ class Index:
         """
         cleaned = {_label(old): _label(new) for old, new in names.items()}
         counts = rename_labels(
-            self.engine.store, {old: new for old, new in cleaned.items() if old != new}
+            self._store, {old: new for old, new in cleaned.items() if old != new}
         )
-        self.engine.wrote()
+        self._writer.wrote()
         return counts
 
     def aliases(self) -> dict[str, str]:
         """Old labels to new, from every `rename` so far."""
-        return read_aliases(self.engine.catalogue())
+        return read_aliases(self._snapshots.catalogue())
 
     def export(
         self, path: str | os.PathLike[str], *, vectors: bool = False, where: Where | None = None
     ) -> int:
         """Write records to a .parquet, .csv or .xlsx file; returns how many."""
-        catalogue = self.engine.catalogue()
+        catalogue = self._snapshots.catalogue()
         ordinals = np.flatnonzero(catalogue.matching(where))
         export(catalogue, ordinals, Path(path).expanduser(), vectors=vectors)
         return len(ordinals)
 
-    def edit(self, id: str, change: Callable[[Record], Record]) -> Record:
-        """Replace a record with what `change` makes of it, which may be called more than once."""
-        (record,) = change_records(self.engine.store, _selection([id], None), change)
-        self.engine.wrote()
+    def edit(self, id: str, changes: Mapping[str, Any], *, by: Contributor = CURATOR) -> Record:
+        """Change these fields of a record. None clears one; in `extra`, an empty text does."""
+
+        def select(catalogue: Catalogue) -> Ordinals:
+            ordinals = _selection([id], None, by)(catalogue)
+            by.check_external_id(catalogue, (changes.get("external_id") or "").strip())
+            return ordinals
+
+        (record,) = change_records(self._store, select, lambda old: edited(old, changes, by))
+        self._writer.wrote()
         return record
 
-    def remove(self, *ids: str, where: Where | None = None, dry_run: bool = False) -> list[Record]:
+    def remove(
+        self,
+        *ids: str,
+        where: Where | None = None,
+        dry_run: bool = False,
+        by: Contributor = CURATOR,
+    ) -> list[Record]:
         """Hide images at once, all or none. No ingest brings them back; `restore` does."""
         if bool(ids) == bool(where):
             raise UsageError("name the images to remove either by id or by a filter")
-        select = _selection(ids, where)
+        select = _selection(ids, where, by)
         if dry_run:
-            catalogue = self.engine.catalogue()
+            catalogue = self._snapshots.catalogue()
             return catalogue.records(select(catalogue))
-        records = remove_images(self.engine.store, select)
-        self.engine.wrote()
+        records = remove_images(self._store, select)
+        self._writer.wrote()
         return records
 
     def restore(self, *ids: str) -> list[Record]:
         """Undo removals. Returns those that are back; the others were erased, and can be added again."""
-        catalogue = restore_images(self.engine.store, ids)
-        self.engine.wrote()
+        catalogue = restore_images(self._store, ids)
+        self._writer.wrote()
         return catalogue.records([at for id in ids if (at := catalogue.find(id)) is not None])
+
+    def configure(self, settings: Mapping[str, Any] | None = None, **more: Any) -> dict[str, Any]:
+        """Change search settings in one commit, describing nothing again. Returns them all."""
+        if changes := {**(settings or {}), **more}:
+            self._writer.configure(changes)
+        return stored_profile(self._snapshots.catalogue()).search_settings
 
     def compact(self, *, purge: bool = False) -> Compaction:
         """Merge small segments and erase removed images.
 
         Replaced files are deleted by a compaction an hour or more later or, with `purge`, at once.
         """
-        return compact(self.engine, purge=purge)
+        return self._writer.compact(purge=purge)
 
     def reindex(
         self,
@@ -248,8 +360,7 @@ class Index:
     ) -> None:
         """Describe every image again from its source, then switch in one commit."""
         elsewhere = Collection.of(moved_to, allow_private=allow_private) if moved_to else None
-        reindex(
-            self.engine,
+        self._writer.reindex(
             elsewhere,
             profile=profile,
             fit_hash=fit_hash,
@@ -259,22 +370,54 @@ class Index:
 
     def verify(self) -> list[str]:
         """Read the whole index. Returns what is wrong with it, which should be nothing."""
-        return list(problems(self.engine.store.refresh()))
+        return list(problems(self._store.refresh()))
 
-    def info(self) -> Info:
-        catalogue = self.engine.catalogue()
-        state, labels = catalogue.state, catalogue.counts("label")
-        profile = state.generation.profile
-        return Info(
-            images=catalogue.count,
-            labels=len(labels),
-            unlabelled=catalogue.count - sum(labels.values()),
-            removed=len(state.removed),
-            profile=profile["name"],
-            channels=list(dict.fromkeys(channel["use"] for channel in profile["channels"])),
-            format_version=FORMAT_VERSION,
-            commit=state.commit,
-        )
+    def info(self) -> browsing.Info:
+        return browsing.info(self._snapshots.catalogue())
+
+    def warm_up(self, timer: Timer | None = None) -> None:
+        """For a server: load every network and kernel, and from now on follow the store in the background.
+
+        `timer` is then told how long each stage of a query or a contribution takes.
+        """
+        self._snapshots.follow_in_background()
+        generation, leaf = self._snapshots.catalogue().state.generation, practice_leaf()
+        for company in (0, 1):
+            self._extractors.of(generation, serial=bool(company)).load_networks()
+            with self._queries.running(company):
+                self.identify(leaf, top=1)
+                for match in self.search(leaf, top=1).matches:
+                    with suppress(LeafIndexError):  # the match may be gone by now
+                        self.explain(leaf, match.id)
+        self._queries.timer = timer or self._queries.timer
+
+    def ping(self) -> None:
+        """Read one small file of the store. Raises `OSError` if that is down."""
+        self._store.blobs.read(commit_key(0))
+
+    def cross_validation(self) -> CrossValidation:
+        """For evaluations: the stored descriptors, and the index as parts of them would teach it."""
+        snapshot = self._snapshots.snapshot()
+        cache = self._snapshots.backends.cache
+        return CrossValidation(snapshot, cache, self.threads, snapshot.profile)
+
+    def external_images(
+        self, items: Iterable[Item | BadInputError], rejected: Rejected = fail
+    ) -> Iterator[ExternalImage]:
+        """For evaluations: a collection's items, described and not added."""
+        return external_images(self._extractors, self._snapshots.snapshot(), items, rejected)
+
+    def _add(
+        self, image: ImageInput, fields: Mapping[str, Any], by: Contributor, *, serial: bool
+    ) -> tuple[Record, bool]:
+        name, data = named_bytes(image)
+        source = printable(absolute(image)) if isinstance(image, str | os.PathLike) else UPLOAD
+        record = Record.new(image_id(data), parse_details(fields, name), source, owner=by.name)
+        record = record.under_names(read_aliases(self._store.refresh()))
+        extractor = partial(self._extractors.of, serial=serial)
+        result = add_one(self._store, extractor, record, NamedImage(name, data), by)
+        self._writer.wrote()  # even if nothing was written: another process may just have added it
+        return result
 
 
 def _label(text: str) -> str:
@@ -283,10 +426,17 @@ def _label(text: str) -> str:
     raise UsageError("a label cannot be renamed from or to a blank")
 
 
-def _selection(ids: Sequence[str], where: Where | None) -> Callable[[Catalogue], Ordinals]:
-    if where:
-        return lambda catalogue: np.flatnonzero(catalogue.matching(where))
-    return lambda catalogue: list(dict.fromkeys(map(catalogue.resolve, ids)))
+def _selection(
+    ids: Sequence[str], where: Where | None, by: Contributor
+) -> Callable[[Catalogue], Ordinals]:
+    def select(catalogue: Catalogue) -> Ordinals:
+        named = list(dict.fromkeys(map(catalogue.resolve, ids)))
+        ordinals = np.flatnonzero(catalogue.matching(where)) if where else named
+        for record in () if by.curates else catalogue.records(ordinals):
+            by.check_may_change(record)
+        return ordinals
+
+    return select
 
 
 def _check_query(top: int, kind: str | None) -> None:

@@ -1,26 +1,28 @@
 """Open or create an index."""
 
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from leafindex.blobs import open_blobs
 from leafindex.blobs.protocol import Blobs
-from leafindex.coordinator.follower import Backends
+from leafindex.coordinator.snapshot import Backends, stored_profile
 from leafindex.describe.networks.runtime import Runtime
-from leafindex.describe.profile import DEFAULT_PROFILE, load_profile, parse_profile
+from leafindex.describe.profile import DEFAULT_PROFILE, Profile, load_profile
 from leafindex.distributed.connection import connect
 from leafindex.errors import NotFoundError, UsageError
-from leafindex.index.engine import Engine
 from leafindex.index.index import Index
-from leafindex.ingest.bulk import Harvester
-from leafindex.ingest.generation import new_generation
+from leafindex.ingest.driver import Extraction
+from leafindex.ingest.generation import Extractors, new_generation
 from leafindex.match.loaders import BucketSource, LocalBuckets, LocalShards, ShardSource, cache_of
 from leafindex.store.log import Log
 from leafindex.store.state import Commit
 from leafindex.store.store import Store
 
 _OWN_NAMES = {"models", "drafts", "commits"}
+
+_log = logging.getLogger(__name__)
 
 
 def open(
@@ -61,17 +63,25 @@ def open(
         )
         store = Store(blobs)
     if wanted:
-        held = parse_profile(store.catalogue.state.generation.profile, blobs.uri)
-        if wanted.model_dump(exclude={"name"}) != held.model_dump(exclude={"name"}):
-            raise UsageError(
-                f"{blobs.uri} was created with the profile {held.name}, which differs from {profile}: "
-                f"use another index, or change this one with `leafindex reindex --profile {profile}`"
-            )
+        _check_profile(stored_profile(store.catalogue), wanted, f"{profile}", blobs.uri)
     backends = Backends(
         cache_of(blobs), _shards(blobs, shards, ray, deadline), _buckets(blobs, redis, deadline)
     )
     cluster = _extractor_pool(blobs, runtime, workers, gpu_share) if ray else None
-    return Index(Engine(store, backends, runtime, cluster))
+    return Index(store, backends, Extractors(blobs, runtime), cluster)
+
+
+def _check_profile(held: Profile, wanted: Profile, name: str, uri: str) -> None:
+    if wanted.descriptor_spec != held.descriptor_spec:
+        raise UsageError(
+            f"{uri} was created with the profile {held.name}, which differs from {name}: "
+            f"use another index, or change this one with `leafindex reindex --profile {name}`"
+        )
+    own = held.search_settings
+    if other := [key for key, value in wanted.search_settings.items() if own[key] != value]:
+        _log.info(
+            "The index keeps its own %s; `leafindex configure` changes that.", ", ".join(other)
+        )
 
 
 def _shards(blobs: Blobs, count: int, ray: str | None, deadline: float) -> ShardSource:
@@ -86,7 +96,7 @@ def _shards(blobs: Blobs, count: int, ray: str | None, deadline: float) -> Shard
 def _buckets(blobs: Blobs, redis: str | Sequence[str] | None, deadline: float) -> BucketSource:
     if not redis:
         return LocalBuckets(blobs, cache_of(blobs))
-    from leafindex.match.redis_buckets import RedisBuckets
+    from leafindex.match.redis.buckets import RedisBuckets
 
     return RedisBuckets(
         blobs, cache_of(blobs), redis.split() if isinstance(redis, str) else redis, deadline
@@ -95,10 +105,10 @@ def _buckets(blobs: Blobs, redis: str | Sequence[str] | None, deadline: float) -
 
 def _extractor_pool(
     blobs: Blobs, runtime: Runtime, workers: int | None, gpu_share: float
-) -> Harvester:
+) -> Extraction:
     from leafindex.distributed.extractors import ExtractorPool
 
-    return ExtractorPool(blobs.uri, runtime.requested, workers, gpu_share).harvests
+    return ExtractorPool(blobs.uri, runtime.requested, workers, gpu_share).extract
 
 
 def _refuse_other_files(blobs: Blobs) -> None:

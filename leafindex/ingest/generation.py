@@ -1,7 +1,11 @@
 """Start a generation, and build the extractor that belongs to one."""
 
+import threading
+from dataclasses import replace
+
 from leafindex.blobs.protocol import Blobs
-from leafindex.describe.extractor import Extractor, Tools, fingerprints
+from leafindex.describe.channel import Tools
+from leafindex.describe.extractor import Extractor, fingerprints
 from leafindex.describe.local.rmmh import HashModel, shipped_hash_model
 from leafindex.describe.networks.runtime import Runtime
 from leafindex.describe.profile import Profile, parse_profile
@@ -33,3 +37,22 @@ def load_extractor(blobs: Blobs, generation: Generation, runtime: Runtime) -> Ex
             )
     hash_model = HashModel.from_bytes(read_sealed(blobs, generation.hash_model))
     return Extractor(profile, Tools(runtime, hash_model))
+
+
+class Extractors:
+    """One extractor for each generation, loaded on first use."""
+
+    def __init__(self, blobs: Blobs, runtime: Runtime) -> None:
+        self.blobs, self.runtime = blobs, runtime
+        self._serial_runtime = replace(runtime, threads=1)
+        self._loaded: dict[tuple[str, bool], Extractor] = {}
+        self._lock = threading.Lock()
+
+    def of(self, generation: Generation, *, serial: bool = False) -> Extractor:
+        """Many images at once go faster `serial`, with a thread each; one goes faster on all cores."""
+        key = generation.name, serial and self.runtime.device == "cpu"
+        with self._lock:
+            if key not in self._loaded:
+                runtime = self._serial_runtime if key[1] else self.runtime
+                self._loaded[key] = load_extractor(self.blobs, generation, runtime)
+            return self._loaded[key]

@@ -10,17 +10,23 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from leafindex.describe.profile import parse_profile
-from leafindex.errors import BadInputError, StoreError
+from leafindex.errors import BadInputError, MissingSourcesError, StoreError
 from leafindex.fit.refit import write_fit
-from leafindex.ingest.bulk import Harvester
-from leafindex.ingest.describing import Harvest
+from leafindex.ingest.driver import ExtractedBatch, Extraction
 from leafindex.ingest.rereading import parts_holding
-from leafindex.records import Origin
+from leafindex.records import Origin, Record
 from leafindex.sources.download import Downloader
 from leafindex.sources.part import Part
 from leafindex.store.catalogue import Catalogue
 from leafindex.store.edits import current_records, refuse_if_stale
-from leafindex.store.segments import THUMBNAIL, beside, descriptor_column, read_rows, write_segment
+from leafindex.store.segments import (
+    STAGED,
+    THUMBNAIL,
+    beside,
+    descriptor_column,
+    read_rows,
+    write_segment,
+)
 from leafindex.store.state import Commit, Generation, Segment
 from leafindex.store.store import Store
 
@@ -28,33 +34,34 @@ _SEGMENT_IMAGES = 2048
 _SWITCH_ATTEMPTS = 100
 
 
-class MissingSourcesError(StoreError):
-    """Some images could not be read again, so the index stays as it was."""
-
-    def __init__(self, images: list[BadInputError]) -> None:
-        super().__init__(
-            f"{len(images)} images cannot be described again, so nothing was changed: name the "
-            "places they have moved to as sources, or remove them"
-        )
-        self.images = images
-
-
 class Reindex:
+    """Also the selection for its own extraction: the images that the index holds."""
+
+    folder = STAGED
+
     def __init__(
         self,
         store: Store,
         generation: Generation,
-        harvester: Harvester,
+        extraction: Extraction,
         downloader: Downloader,
         tick: Callable[[int], None],
     ) -> None:
-        self._store, self._generation = store, generation
-        self._harvester, self._downloader, self._tick = harvester, downloader, tick
+        self._store, self.generation = store, generation
+        self._extraction, self._downloader, self._tick = extraction, downloader, tick
         self._staged: dict[int, tuple[str, int]] = {}
         """By ordinal: the key of the file that holds its new descriptors, and its row there."""
         self._staged_files: list[str] = []
         self._reasons: dict[str, str] = {}
         self._segments: list[Segment] = []
+
+    def unread(self, listed: Record) -> None:
+        """Every file is read: only its content says which image it is."""
+
+    def to_describe(self, read: Record) -> Record | None:
+        catalogue = self._store.catalogue
+        ordinal = catalogue.find(read.id)
+        return None if ordinal is None else catalogue.records([ordinal])[0]
 
     def run(self, elsewhere: Iterable[Part], threads: int) -> None:
         """`elsewhere` is searched first, for images that have moved. They are known by their bytes."""
@@ -73,7 +80,7 @@ class Reindex:
                 def plan(now: Catalogue, ordered: NDArray[np.int64] = ordered) -> Commit | None:
                     nonlocal switched
                     if now.state.generation != replaced:
-                        raise StoreError("another reindex finished first")
+                        raise StoreError("the index was reindexed or configured meanwhile")
                     refuse_if_stale(started)
                     switched = bool(np.isin(now.live_ordinals(), ordered).all())
                     return self._commit(now, first, fit) if switched else None
@@ -119,15 +126,15 @@ class Reindex:
             yield from ((record.id, origin) for origin in origins[attempt : attempt + 1])
 
     def _describe(self, parts: Iterable[Part]) -> None:
-        with closing(self._harvester(parts, self._tick, self._generation)) as harvests:
-            for harvest in harvests:
-                self._stage(harvest)
+        with closing(self._extraction(parts, self, self._tick)) as batches:
+            for batch in batches:
+                self._stage(batch)
 
-    def _stage(self, harvest: Harvest) -> None:
-        self._staged_files += [segment.key for segment in harvest.written]
+    def _stage(self, batch: ExtractedBatch) -> None:
+        self._staged_files += [segment.key for segment in batch.written]
         catalogue = self._store.refresh()
-        self._reasons |= {error.source: error.reason for error in harvest.rejections}
-        for segment in harvest.written:
+        self._reasons |= {error.source: error.reason for error in batch.rejections}
+        for segment in batch.written:
             for row, record in enumerate(segment.records):
                 # One that was removed meanwhile may yet be restored.
                 ordinal = catalogue.state.removed.get(record.id, catalogue.find(record.id))
@@ -139,7 +146,7 @@ class Reindex:
         fresh = np.setdiff1d(catalogue.live_ordinals(), ordered)
         if len(fresh) and len(ordered) and fresh[0] < ordered[-1]:  # an older image was restored
             self._segments, fresh, ordered = [], catalogue.live_ordinals(), ordered[:0]
-        spaces = parse_profile(self._generation.profile, catalogue.blobs.uri).spaces
+        spaces = parse_profile(self.generation.profile, catalogue.blobs.uri).spaces
         columns = [THUMBNAIL, *(descriptor_column(space.key) for space in spaces)]
         for start in range(0, len(fresh), _SEGMENT_IMAGES):
             ordinals = fresh[start : start + _SEGMENT_IMAGES].tolist()
@@ -162,7 +169,7 @@ class Reindex:
         if now.state.epoch == copied.state.epoch:
             same[: len(copied.current)] = now.current[: len(copied.current)] == copied.current
         return Commit(
-            generation=self._generation,
+            generation=self.generation,
             segments=(*self._segments, *current_records(now, held[~same[held]])),
             replaces=len(now.state.segments),
             fit=fit,

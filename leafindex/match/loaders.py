@@ -10,17 +10,17 @@ from leafindex.blobs.protocol import Blobs
 from leafindex.describe.local.channel import LOCAL
 from leafindex.describe.networks.weights import cache_folder
 from leafindex.describe.profile import Profile
-from leafindex.match.batch import Rows, read_batch
-from leafindex.match.buckets import (
+from leafindex.match.cache.runs import Run, Runs, concatenate, prune
+from leafindex.match.local.buckets import (
     Buckets,
     MemoryBuckets,
     merge_posting_runs,
     posting_run,
     table_width,
 )
-from leafindex.match.metric import Metric
-from leafindex.match.runs import Run, Runs, concatenate, prune
-from leafindex.match.shard import (
+from leafindex.match.stored import SpaceDescriptors, read_descriptors
+from leafindex.match.vectors.metric import Metric
+from leafindex.match.vectors.shard import (
     Shard,
     Shards,
     ShardsInProcess,
@@ -98,7 +98,9 @@ class ShardLoader:
         spaces = profile.vector_spaces
 
         def build(segment: Segment) -> Run:
-            return vector_run(read_batch(self._blobs, segment, spaces, self._holds), spaces, metric)
+            return vector_run(
+                read_descriptors(self._blobs, segment, spaces, self._holds), spaces, metric
+            )
 
         fit = PurePosixPath(state.fit or "unfitted").stem
         return self._vectors.cover(state, fit, build, merge_vector_runs) if spaces else []
@@ -143,6 +145,6 @@ class LocalBuckets:
 
 def read_features(
     blobs: Blobs, segment: Segment, profile: Profile, wanted: Callable[[int], bool] = lambda _: True
-) -> Rows:
+) -> SpaceDescriptors:
     assert profile.local
-    return read_batch(blobs, segment, profile.local.spaces(), wanted)[LOCAL]
+    return read_descriptors(blobs, segment, profile.local.spaces(), wanted)[LOCAL]

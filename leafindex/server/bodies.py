@@ -2,10 +2,10 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from leafindex.coordinator.answers import LabelCheck
-from leafindex.index.review import ReviewState
+from leafindex.index import LabelCheck
 from leafindex.records import Details, Origin
 from leafindex.server.keys import Role
+from leafindex.server.reviewer import ReviewState
 
 Point = tuple[float, float]
 

@@ -7,11 +7,11 @@ from typing import Annotated, Any, get_args
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPBearer
 
+from leafindex import parse_filters
+from leafindex.index import Contributor
 from leafindex.records import Record
 from leafindex.server.bodies import Image
 from leafindex.server.keys import Key, Role
-from leafindex.store.catalogue import Where
-from leafindex.store.filters import parse_filters
 
 _ROLES = get_args(Role)
 
@@ -40,9 +40,13 @@ class Caller:
             raise HTTPException(403, f"this needs the role {role}, and the key has {self.role}")
 
     def may_change(self, record: Record) -> bool:
-        return self.curates or (self.role == "contribute" and record.owner == self.name)
+        return self.role != "read" and Contributor(self.name, self.curates).may_change(record)
 
-    def filter(self, conditions: Iterable[str]) -> Where:
+    def contributor(self) -> Contributor:
+        self.require("contribute")
+        return Contributor(self.name, self.curates)
+
+    def filter(self, conditions: Iterable[str]) -> dict[str, list[str]]:
         """From FIELD=VALUE texts. Filtering by a field would reveal it, one guess at a time."""
         where = parse_filters(conditions)
         for field in where:

@@ -6,7 +6,8 @@ from tempfile import TemporaryFile
 
 from fastapi import HTTPException, UploadFile
 
-from leafindex.server.lane import Lane
+from leafindex.index import Downloader, public_url
+from leafindex.server.executor import BoundedExecutor
 from leafindex.server.metrics import Metrics
 from leafindex.server.refusals import too_large
 from leafindex.server.settings import (
@@ -15,8 +16,6 @@ from leafindex.server.settings import (
     MAX_IMAGE_BYTES,
     Settings,
 )
-from leafindex.sources.download import Downloader
-from leafindex.sources.urls import public_url
 
 _THREADS = 8
 
@@ -26,7 +25,7 @@ class ImageUrls:
         self._allowed = settings.allow_urls
         self._downloader = Downloader(allow_private=settings.allow_private)
         # Threads of their own, so that a slow site holds up no query.
-        self._lane = Lane("download", _THREADS, settings.queue, metrics)
+        self._executor = BoundedExecutor("download", _THREADS, settings.queue, metrics)
 
     @asynccontextmanager
     async def downloaded(self, urls: Sequence[str]) -> AsyncIterator[list[UploadFile]]:
@@ -50,8 +49,8 @@ class ImageUrls:
                     file.size = file.file.write(data)
                     file.file.seek(0)
 
-            await self._lane.run(download)
+            await self._executor.run(download)
             yield files
 
     def close(self) -> None:
-        self._lane.close()
+        self._executor.close()

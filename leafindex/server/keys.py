@@ -12,8 +12,8 @@ from typing import Annotated, Literal
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, StringConstraints, TypeAdapter, ValidationError
 
-from leafindex.blobs.folder import sync_folder, write_synced
 from leafindex.errors import LeafIndexError, NotFoundError, UsageError
+from leafindex.index import sync_folder, write_synced
 
 Role = Literal["read", "contribute", "curate"]
 

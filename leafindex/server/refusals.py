@@ -11,15 +11,24 @@ from starlette.exceptions import HTTPException
 
 from leafindex.errors import (
     BadInputError,
+    ForbiddenError,
     LeafIndexError,
     NotFoundError,
     RemovedError,
+    TakenError,
     UsageError,
 )
 from leafindex.records import printable
 from leafindex.server.settings import MAX_BODY_BYTES
 
-_STATUSES = {BadInputError: 422, UsageError: 400, NotFoundError: 404, RemovedError: 409}
+_STATUSES = {
+    BadInputError: 422,
+    UsageError: 400,
+    NotFoundError: 404,
+    RemovedError: 409,
+    ForbiddenError: 403,
+    TakenError: 409,
+}
 
 _log = logging.getLogger(__name__)
 

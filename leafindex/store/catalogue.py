@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from leafindex.blobs.protocol import Blobs
 from leafindex.errors import NotFoundError, UsageError
 from leafindex.records import Record, clean_label
-from leafindex.store.segments import RECORD_SCHEMA, read_rows, table_records
+from leafindex.store.segments import RECORD_SCHEMA, THUMBNAIL, read_rows, table_records
 from leafindex.store.state import State
 from leafindex.store.versions import Versions
 
@@ -49,6 +49,10 @@ class Catalogue:
             codes[self.alive] = self.codes(name, self.live_ordinals())
             self._codes[name] = codes
         return self._codes[name]
+
+    def groups(self, ordinals: Ordinals | None = None) -> NDArray[np.int32]:
+        """Codes of the images that vote as one and are left out together; 0 for an image alone."""
+        return self.codes("plant", ordinals)
 
     def values(self, name: str) -> Sequence[str | None]:
         return self.versions.column(name).values
@@ -105,11 +109,18 @@ class Catalogue:
         position, row = self.versions.locate(int(self.current[ordinal]))
         return str(self.versions.tables[position]["id"][row].as_py())
 
+    def once_named(self, external_id: str) -> list[int]:
+        """Live images that have or had this external id."""
+        return self._live(self.versions.named("external_id", external_id))
+
+    def thumbnail(self, ordinal: int) -> bytes:
+        return self.cells([ordinal], [THUMBNAIL])[0][THUMBNAIL] or b""
+
     def resolve(self, name: str) -> int:
         """The live image with this id or, failing that, this external id."""
         if (ordinal := self.find(name)) is not None:
             return ordinal
-        once_named = self._live(self.versions.named("external_id", name))
+        once_named = self.once_named(name)
         found = {
             record.id: ordinal
             for ordinal, record in zip(once_named, self.records(once_named), strict=True)

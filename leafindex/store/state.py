@@ -105,7 +105,9 @@ class State(_Frozen):
             "next_ordinal": max([self.next_ordinal, *(part.end for part in commit.segments)]),
             "segments": self.segments + commit.segments,
         }
-        if commit.replaces or commit.generation:
+        # A generation that keeps its name has only other search settings.
+        reindexed = commit.generation and commit.generation.name != self.generation.name
+        if commit.replaces or reindexed:
             changes["segments"] = commit.segments + self.segments[commit.replaces :]
             changes |= {"epoch": self.commit + 1}
         else:
@@ -116,7 +118,7 @@ class State(_Frozen):
             )
             changes["changes_since_fit"] = self.changes_since_fit + rows
         if commit.generation:
-            changes |= {"generation": commit.generation, "fit": None}
+            changes |= {"generation": commit.generation, "fit": None if reindexed else self.fit}
         if commit.fit:
             changes |= {"fit": commit.fit, "changes_since_fit": 0}
         if "epoch" in changes or commit.fit or commit.swept:

@@ -9,7 +9,7 @@ import pytest
 
 from leafindex.cli.console import start_log
 from leafindex.errors import UnavailableError
-from leafindex.persistent import Persistent
+from leafindex.support.background import RetryingTask
 from tests.helpers import ROOT
 from tests.server.serving import serving, until
 
@@ -66,9 +66,9 @@ def raising(error):
 
 
 def test_only_an_unexpected_error_has_a_traceback(log):
-    Persistent(raising(UnavailableError("the store is down")), "Behind")()
+    RetryingTask(raising(UnavailableError("the store is down")), "Behind")()
     assert re.fullmatch(f"{STAMP} WARNING Behind: the store is down\n", log())
-    Persistent(raising(KeyError("oak")), "Behind")()
+    RetryingTask(raising(KeyError("oak")), "Behind")()
     assert re.match(f"(?s){STAMP} WARNING Behind: 'oak'\nTraceback.*in work", log())
     thread = threading.Thread(target=raising(KeyError("elm")))
     thread.start()

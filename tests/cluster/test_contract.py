@@ -88,8 +88,8 @@ def test_every_backend_gives_the_embedded_answers_through_every_change(
                 leaf_bytes(label), top=40
             )
             assert index.identify(leaf_bytes(label)) == oracle.identify(leaf_bytes(label))
-        tables = [one.engine.snapshot().gallery.local.buckets for one in (index, oracle)]
-        alive = oracle.engine.catalogue().alive
+        tables = [one._snapshots.snapshot().retriever.local.buckets for one in (index, oracle)]
+        alive = oracle._snapshots.catalogue().alive
         found, wanted = (
             postings[alive[postings[:, 0]]] for _, postings in (one.read(keys) for one in tables)
         )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import leafindex
-from leafindex.ingest.describing import Harvest
+from leafindex.store.edits import WrittenSegment
 from tests.cluster.channels import POISON_WIDTH
 from tests.helpers import encoded, eventually, leaf_bytes, run_cli
 
@@ -58,7 +58,7 @@ def test_a_reply_lost_with_its_node_is_made_again(witnessed, tmp_path, monkeypat
 
     def lossy(*arguments, **options):
         reply = get(*arguments, **options)
-        if isinstance(reply, Harvest) and faults:
+        if isinstance(reply, list) and reply and isinstance(reply[0], WrittenSegment) and faults:
             raise faults.pop()
         return reply
 
@@ -117,7 +117,7 @@ def test_an_answer_without_a_shard_says_so_and_the_shard_comes_back(
 
     with leafindex.open(light_folder, ray=ray_address, shards=2, deadline=0.5) as index:
         whole = eventually(lambda: (found := index.search(leaf_bytes())).missing == [] and found)
-        actor = index.engine.backends.shards.actors[1]
+        actor = index._snapshots.backends.shards.actors[1]
         pid = ray.get(actor.__ray_call__.remote(lambda _: os.getpid()))
         os.kill(pid, fault)
         partial = index.search(leaf_bytes())

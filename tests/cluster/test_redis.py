@@ -7,8 +7,8 @@ import redis
 
 import leafindex
 from cluster.services import redis_server
-from leafindex.match.buckets import BUCKET_CAP
-from leafindex.match.redis_partition import FULL, Mark, Partition
+from leafindex.match.local.buckets import BUCKET_CAP
+from leafindex.match.redis.partition import FULL, Mark, Partition
 from tests.helpers import eventually, leaf_bytes
 
 
@@ -55,7 +55,7 @@ def test_a_flush_halfway_through_a_build_leaves_no_watermark(redis_urls):
 def test_a_flushed_redis_is_noticed_and_rebuilt(light, light_folder, redis_urls):
     with leafindex.open(light_folder, redis=redis_urls) as index:
         whole = index.search(leaf_bytes())
-        with index.engine.backends.buckets._syncing:  # keeps the repair from beating the query
+        with index._snapshots.backends.buckets._syncing:  # keeps the repair from beating the query
             redis.Redis.from_url(redis_urls[1]).flushall()
             partial = index.search(leaf_bytes())
             with pytest.raises(leafindex.UnavailableError, match="hash table"):
@@ -83,10 +83,10 @@ def test_two_followers_post_each_code_once(light, light_folder, redis_urls):
         leafindex.open(light_folder, redis=redis_urls) as other,
     ):
         for index in (one, other):
-            index.engine.follow_in_background()
+            index._snapshots.follow_in_background()
         for seed in range(100, 104):
             light.add(leaf_bytes(seed=seed))
-        runs = light.engine.snapshot().gallery.local.buckets.runs
+        runs = light._snapshots.snapshot().retriever.local.buckets.runs
         wanted = np.bincount(np.concatenate([run["postings"][:, 0] for run in runs])).tolist()
         eventually(lambda: np.bincount(posted_ordinals(redis_urls)).tolist() == wanted)
 
@@ -100,11 +100,11 @@ def test_a_table_of_another_history_is_replaced(light_folder, redis_urls, tmp_pa
     backup.rename(light_folder)
     with leafindex.open(light_folder, redis=redis_urls) as index:
         index.add(leaf_bytes())
-        snapshot = index.engine.snapshot()
-        features = index.engine.subject(snapshot, leaf_bytes(), None).descriptors(
+        snapshot = index._snapshots.snapshot()
+        features = index._queries.image(snapshot, leaf_bytes(), None).descriptors(
             [snapshot.profile.local]
         )
-        assert snapshot.gallery.local.shortlist(features["local"], snapshot.catalogue.alive, 1)[
+        assert snapshot.retriever.local.shortlist(features["local"], snapshot.catalogue.alive, 1)[
             0
         ].tolist() == [30]
 

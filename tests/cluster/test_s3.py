@@ -103,7 +103,7 @@ def test_while_s3_hangs_queries_go_on_and_writes_fail_then_recover(
     copy_index(light_original, s3_prefix)
     monkeypatch.setenv("LEAFINDEX_S3_TIMEOUT", "0.3")
     with leafindex.open(s3_prefix) as index:
-        index.engine.follow_in_background()
+        index._snapshots.follow_in_background()
         before = index.search(leaf_bytes())
         s3.send_signal(signal.SIGSTOP)
         try:

@@ -70,7 +70,7 @@ def _answered(reply):
 
 def test_a_write_may_outlast_the_deadline_while_s3_answers(serve, monkeypatch):
     site = serve(deadline=2)
-    blobs = site.service.engine.store.blobs
+    blobs = site.service.index._store.blobs
     create = blobs.create
 
     def slowly(key, data):

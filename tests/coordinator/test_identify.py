@@ -5,7 +5,7 @@ import pytest
 
 import leafindex
 from leafindex.coordinator.identify import identify
-from leafindex.coordinator.subject import Subject
+from leafindex.coordinator.query_image import QueryImage
 from tests.helpers import LABELS, leaf_bytes, run_cli
 
 
@@ -15,7 +15,7 @@ def without_willows(standard_folder, tmp_path):
         shutil.copytree(standard_folder, tmp_path / "index"), device="cpu"
     ) as index:
         index.remove(where={"label": "Drawn willow"})
-        index.engine.wrote(ingest=True)
+        index._writer.wrote(ingest=True)
         yield index
 
 
@@ -27,10 +27,10 @@ def test_only_a_plant_that_the_index_has_is_confident(without_willows):
 
 
 def test_a_clear_case_never_pays_for_the_dear_channels(standard):
-    snapshot, paid = standard.engine.snapshot(), []
+    snapshot, paid = standard._snapshots.snapshot(), []
     for label in LABELS:
-        real = standard.engine.subject(snapshot, leaf_bytes(label), None)
-        counted = Subject(
+        real = standard._queries.image(snapshot, leaf_bytes(label), None)
+        counted = QueryImage(
             "", lambda channel, real=real: paid.append(channel.stage) or real.describe(channel)
         )
         assert identify(snapshot, [counted], snapshot.voters(), top=1).predictions[0].label == label
@@ -43,7 +43,7 @@ def test_the_genus_is_offered_when_its_species_cannot_be_told_apart(empty):
     for genus in LABELS[:4]:
         for seed in range(12):
             empty.add(leaf_bytes(genus, seed), label=f"{genus} {seed % 3}", genus=genus)
-    empty.engine.wrote(ingest=True)
+    empty._writer.wrote(ingest=True)
     answers = [empty.identify(leaf_bytes(genus)) for genus in LABELS[:4]]
     assert [(one.confident, one.taxon.rank, one.taxon.name) for one in answers] == [
         (False, "genus", genus) for genus in LABELS[:4]

@@ -12,7 +12,7 @@ SIDECAR = "<Image><Type>Scan</Type><Author>a</Author><Taxon><Genus>Drawn</Genus>
 
 def edit_all(index, change):
     change_records(
-        index.engine.store,
+        index._store,
         lambda now: now.live_ordinals(),
         lambda one: one.model_copy(update=change(one)),
     )
@@ -102,7 +102,7 @@ def test_own_vectors_are_scored_alone_and_fused(light, light_folder, tmp_path):
 
 def test_a_joint_pattern_takes_one_leaf_of_each_part(light):
     edit_all(light, lambda record: {"extra": {"part": "ULULU"[int(record.source[-5])]}})
-    catalogue = light.engine.catalogue()
+    catalogue = light._snapshots.catalogue()
     patterns = joint_patterns(catalogue, catalogue.alive, "part")
     assert patterns[:3].tolist() == [[0, 1], [2, 3], [5, 6]]
     fused = by_method(evaluate_retrieval(light, joint="part", untaught=True))["fused"]

@@ -4,7 +4,7 @@ import pytest
 from leafindex.describe.profile import Profile
 from leafindex.fit import sample as sampling
 from leafindex.fit.discriminant import discriminant
-from leafindex.fit.judges import fit_odds, stop_threshold
+from leafindex.fit.fusion import fit_odds, stop_threshold
 from leafindex.fit.refit import make_fit
 from leafindex.fit.sample import Sample, deal_folds
 from tests.helpers import leaf_bytes
@@ -94,9 +94,9 @@ def test_odds_recover_a_known_logistic_curve():
 
 
 def test_growth_by_a_tenth_brings_a_new_fit(light):
-    fit = light.engine.catalogue().state.fit
+    fit = light._snapshots.catalogue().state.fit
     for seed in range(100, 105):
-        assert light.engine.catalogue().state.fit == fit
+        assert light._snapshots.catalogue().state.fit == fit
         light.add(leaf_bytes(seed=seed), label="Drawn oak")
-    light.engine.wait_for_fit()
-    assert light.engine.catalogue().state.fit != fit
+    light._writer.refitter.wait()
+    assert light._snapshots.catalogue().state.fit != fit

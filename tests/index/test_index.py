@@ -7,7 +7,7 @@ from PIL import Image
 import leafindex
 from leafindex.cli.drawn import draw_leaf
 from leafindex.fit.refit import refit
-from leafindex.match.shard import Shard
+from leafindex.match.vectors.shard import Shard
 from tests.helpers import LABELS, LIGHT_PROFILE, encoded, leaf_bytes
 
 
@@ -146,7 +146,7 @@ def test_another_handle_sees_each_write(light, light_folder):
 
 def test_racing_writers_lose_and_double_nothing(empty):
     def write(seeds):
-        with leafindex.open(empty.engine.store.blobs.uri) as index:
+        with leafindex.open(empty._store.blobs.uri) as index:
             for seed in seeds:
                 index.add(leaf_bytes(seed=seed), label="Drawn oak")
 
@@ -188,22 +188,22 @@ def test_sketches_find_what_exact_search_finds_with_any_number_of_shards(
     light, light_folder, monkeypatch
 ):
     monkeypatch.setattr("leafindex.fit.refit.EXACT_UP_TO", 0)
-    refit(light.engine.store, 1)
+    refit(light._store, 1)
     exact = light.search(leaf_bytes(), top=30)
-    monkeypatch.setattr("leafindex.coordinator.gallery.EXACT_UP_TO", 0)
-    monkeypatch.setattr("leafindex.coordinator.gallery._RESCORED_PER_HIT", 2)
-    query = light.engine.subject(light.engine.snapshot(), leaf_bytes(), None)
+    monkeypatch.setattr("leafindex.coordinator.retriever.EXACT_UP_TO", 0)
+    monkeypatch.setattr("leafindex.coordinator.retriever._RESCORED_PER_HIT", 2)
+    query = light._queries.image(light._snapshots.snapshot(), leaf_bytes(), None)
     descriptors, shortlists = (
-        query.descriptors(light.engine.snapshot().profile.select(["shape"])),
+        query.descriptors(light._snapshots.snapshot().profile.select(["shape"])),
         [],
     )
     for shards in (1, 3):
         index = leafindex.open(light_folder, shards=shards)
         assert index.search(leaf_bytes(), top=30) == exact
-        snapshot = index.engine.snapshot()
+        snapshot = index._snapshots.snapshot()
         assert snapshot.fit.metric["shape/geometry"].sketch is not None
         shortlists.append(
-            snapshot.gallery.gather(descriptors, snapshot.catalogue.alive, 3).ordinals.tolist()
+            snapshot.retriever.gather(descriptors, snapshot.catalogue.alive, 3).ordinals.tolist()
         )
     assert shortlists[0] == shortlists[1]
     assert {record.label for record in snapshot.catalogue.records(shortlists[0])} == {"Drawn oak"}
@@ -214,21 +214,21 @@ def test_only_near_cells_are_read_unless_a_filter_has_emptied_them(
 ):
     monkeypatch.setattr("leafindex.fit.refit.EXACT_UP_TO", 0)
     monkeypatch.setattr("leafindex.fit.discriminant._IMAGES_PER_CELL", 5)
-    refit(light.engine.store, 1)
-    snapshot = light.engine.snapshot()
-    subject = light.engine.subject(snapshot, leaf_bytes(), None)
-    query = subject.descriptors(snapshot.profile.select(["shape"]))
+    refit(light._store, 1)
+    snapshot = light._snapshots.snapshot()
+    query = light._queries.image(snapshot, leaf_bytes(), None)
+    query = query.descriptors(snapshot.profile.select(["shape"]))
     filters = [None, *({"label": label} for label in light.labels())]
 
     def shortlists(index):
-        gallery = index.engine.snapshot().gallery
+        gallery = index._snapshots.snapshot().retriever
         masks = map(snapshot.catalogue.matching, filters)
         return [gallery.gather(query, mask, 1).ordinals.tolist() for mask in masks]
 
     exact, probes, ask = shortlists(light), [], Shard.shortlist
-    monkeypatch.setattr("leafindex.coordinator.gallery.EXACT_UP_TO", 0)
-    monkeypatch.setattr("leafindex.coordinator.gallery.SKETCHES_READ", 1)
-    monkeypatch.setattr("leafindex.coordinator.gallery._RESCORED_PER_HIT", 1)
+    monkeypatch.setattr("leafindex.coordinator.retriever.EXACT_UP_TO", 0)
+    monkeypatch.setattr("leafindex.coordinator.retriever.SKETCHES_READ", 1)
+    monkeypatch.setattr("leafindex.coordinator.retriever._RESCORED_PER_HIT", 1)
     monkeypatch.setattr(Shard, "shortlist", lambda *args: (probes.append(args[-1]), ask(*args))[1])
     found = shortlists(light)
     assert probes[0] == 1 < max(probes) == len(snapshot.fit.metric["shape/geometry"].centres)

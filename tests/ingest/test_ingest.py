@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from leafindex.blobs.files import File
-from leafindex.ingest import describing
+from leafindex.ingest import driver, extracting
 from tests.helpers import leaf_bytes
 
 SIDECAR = """<?xml version="1.0" encoding="UTF-8"?>
@@ -41,7 +41,7 @@ def test_a_copy_keeps_both_sources_and_is_not_described_again(empty, photos, mon
     empty.ingest(photos)
     shutil.copy(photos / "Drawn oak" / "0.jpg", photos / "Drawn oak" / "copy.jpg")
     shutil.copy(photos / "Drawn oak" / "1.jpg", photos / "Drawn alder" / "stray.jpg")
-    monkeypatch.setattr(describing, "describe_image", None)
+    monkeypatch.setattr(extracting, "describe_image", None)
     report = empty.ingest(photos)
     assert (report.added, report.rejected, len(empty)) == (0, 0, 10)
     assert list(report.conflicts.values()) == [("Drawn alder", "Drawn oak")]
@@ -58,31 +58,37 @@ def test_an_ingest_undoes_no_removal_or_relabel_and_removes_nothing(empty, photo
     assert empty.labels() == {"Drawn alder": 3, "Drawn oak": 5, "corrected": 1}
 
 
-def test_an_interrupted_ingest_keeps_its_work_and_resumes(empty, photos):
+@pytest.fixture
+def two_at_once(empty, monkeypatch):
+    monkeypatch.setattr(driver, "ITEMS_PER_THREAD", 2)
+    monkeypatch.setattr(empty._extractors.runtime, "threads", 1)
+
+
+def test_an_interrupted_ingest_keeps_its_work_and_resumes(empty, photos, two_at_once):
     def interrupt(report):
         if report.seen == 4:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         empty.ingest(photos, progress=interrupt)
-    assert len(empty) == 4
+    assert len(empty) == 6  # with the two that were under way
     report = empty.ingest(photos)
-    assert (report.added, report.unchanged, len(empty)) == (6, 4, 10)
+    assert (report.added, report.unchanged, len(empty)) == (4, 6, 10)
 
 
-def test_it_commits_as_it_goes(empty, photos, monkeypatch):
-    monkeypatch.setattr(describing, "_SEGMENT_IMAGES", 3)
+def test_it_commits_as_it_goes(empty, photos, monkeypatch, two_at_once):
+    monkeypatch.setattr(driver, "_SEGMENT_IMAGES", 3)
     sizes = []
     empty.ingest(photos, progress=lambda _: sizes.append(len(empty)))
-    assert sizes == [0, 0, 0, 3, 3, 3, 6, 6, 6, 9]
+    assert sizes == [0, 0, 4, 4, 8]
 
 
 def test_a_reindex_leaves_no_copy_that_a_purge_would_miss(empty, photos, monkeypatch):
     shutil.copy(photos / "Drawn oak" / "0.jpg", photos / "Drawn oak" / "copy.jpg")
     empty.ingest(photos)
-    monkeypatch.setattr(describing, "_SEGMENT_IMAGES", 1)  # so the copy has a file to itself
+    monkeypatch.setattr(driver, "_SEGMENT_IMAGES", 1)  # so the copy has a file to itself
     empty.reindex(photos)
-    assert list(empty.engine.store.blobs.list("staged")) == []
+    assert list(empty._store.blobs.list("staged")) == []
 
 
 def test_imageclef_sidecars_give_the_record(empty, tmp_path):

@@ -8,22 +8,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leafindex.describe.local.rmmh import FEATURE
-from leafindex.kernels import multiply
-from leafindex.match.batch import Rows
-from leafindex.match.buckets import BUCKET_CAP, MemoryBuckets, merge_posting_runs, posting_run
-from leafindex.match.hash_table import VOTE_WEIGHTS, count_votes
-from leafindex.match.metric import signed_roots
-from leafindex.match.neighbours import nearest_rows
-from leafindex.match.probing import probe
-from leafindex.match.sketches import Cells, cells_by_nearness, nearest_sketches
-from leafindex.match.vectors import l1_distances, l2_distances, quantise, smallest
-from leafindex.match.verify import (
+from leafindex.match.local.buckets import BUCKET_CAP, MemoryBuckets, merge_posting_runs, posting_run
+from leafindex.match.local.hash_table import VOTE_WEIGHTS, count_votes
+from leafindex.match.local.neighbours import nearest_rows
+from leafindex.match.local.probing import probe
+from leafindex.match.local.verify import (
     PlacedCodes,
     count_inliers,
     nearest_codes,
     ransac,
     verified_matches,
 )
+from leafindex.match.stored import SpaceDescriptors
+from leafindex.match.vectors.distances import l1_distances, l2_distances, quantise, smallest
+from leafindex.match.vectors.metric import signed_roots
+from leafindex.match.vectors.sketches import Cells, cells_by_nearness, nearest_sketches
+from leafindex.support.kernels import multiply
 
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
 
@@ -168,7 +168,10 @@ def test_buckets_hold_every_posting_until_they_are_full(merged):
     images = [features(random, 300) for _ in range(12)]
     for image in images:
         image["code"][:100, 0] = 7
-    runs = [posting_run(Rows(np.arange(at, at + 4), images[at : at + 4]), 10) for at in (0, 4, 8)]
+    runs = [
+        posting_run(SpaceDescriptors(np.arange(at, at + 4), images[at : at + 4]), 10)
+        for at in (0, 4, 8)
+    ]
     keys = random.permutation(1024).astype(np.uint32)
     lengths, postings = MemoryBuckets([merge_posting_runs(runs)] if merged else runs, 10).read(keys)
     every, owners = np.concatenate(images)["code"], np.arange(12).repeat(300)

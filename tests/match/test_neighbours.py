@@ -4,14 +4,14 @@ import pytest
 import leafindex
 from leafindex.cli.drawn import draw_leaf
 from leafindex.describe.local.channel import Local
-from leafindex.match.batch import Rows, stored_descriptors
-from leafindex.match.neighbours import NeighbourSearch
+from leafindex.match.local.neighbours import NeighbourSearch
+from leafindex.match.stored import SpaceDescriptors, stored_descriptors
 from tests.helpers import moved
 
 
 @pytest.mark.parametrize("recall", [0.5, 0.8])
 def test_probing_reaches_its_recall_target(light, recall):
-    snapshot = light.engine.snapshot()
+    snapshot = light._snapshots.snapshot()
     images = [
         one["local"]
         for one in stored_descriptors(
@@ -20,7 +20,10 @@ def test_probing_reaches_its_recall_target(light, recall):
     ]
     gallery = [image for at, image in enumerate(images) if at % 5]
     settings = Local(matching="neighbours", key_bits=12, neighbours=100, recall=recall)
-    search, allowed = NeighbourSearch(Rows(np.arange(24), gallery), settings), np.ones(24, bool)
+    search, allowed = (
+        NeighbourSearch(SpaceDescriptors(np.arange(24), gallery), settings),
+        np.ones(24, bool),
+    )
     queries = np.concatenate(images[::5])[::10]
     probed, exact = (search.neighbours(queries, allowed, exhaustive=mode) for mode in (False, True))
     found = [

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from leafindex.match.runs import Runs
+from leafindex.match.cache.runs import Runs
 from leafindex.store.state import Segment
 
 

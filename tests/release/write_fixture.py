@@ -26,7 +26,7 @@ def write(folder, profile, labels, each):
         for seed in range(each)
     ]
     with leafindex.open(folder, create=True, profile=profile, device="cpu") as index:
-        index.engine.ingest([ItemList(tuple(items))], update=False, progress=None)
+        index._writer.ingest([ItemList(tuple(items))], update=False, progress=None)
         index.remove(f"{labels[0]} 0")
         index.compact(purge=True)
         index.add(

@@ -10,7 +10,7 @@ import pytest
 
 import leafindex
 from leafindex.blobs.folder import FolderBlobs
-from leafindex.ingest import describing
+from leafindex.ingest import driver
 from tests.reliability.tiny import contents, create, image
 
 BEFORE = {1: "one", 2: "relabelled", 4: "four"}
@@ -18,7 +18,7 @@ BEFORE = {1: "one", 2: "relabelled", 4: "four"}
 
 def ingest(index):
     index.ingest(
-        Path(index.engine.store.blobs.uri).parent / "photos", name_pattern="{label}-{external_id}"
+        Path(index._store.blobs.uri).parent / "photos", name_pattern="{label}-{external_id}"
     )
 
 
@@ -35,8 +35,9 @@ OPERATIONS = {
 @pytest.fixture
 def fresh(tmp_path, monkeypatch):
     """Makes copies of one small index."""
-    monkeypatch.setattr(describing, "_SEGMENT_IMAGES", 2)
-    monkeypatch.setattr("leafindex.index.maintenance._FOLLOWERS_SECONDS", 0)
+    monkeypatch.setattr(driver, "_SEGMENT_IMAGES", 2)
+    monkeypatch.setattr(driver, "ITEMS_PER_THREAD", 1)
+    monkeypatch.setattr("leafindex.index.writer._FOLLOWERS_SECONDS", 0)
     (tmp_path / "photos").mkdir()
     for number in range(10, 15):
         (tmp_path / "photos" / f"bulk-{number}.png").write_bytes(image(number))

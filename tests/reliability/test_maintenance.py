@@ -9,7 +9,7 @@ import pytest
 
 import leafindex
 from leafindex.ingest import reindex
-from leafindex.match.batch import stored_descriptors
+from leafindex.match.stored import stored_descriptors
 from leafindex.store import compaction
 from tests.helpers import leaf_bytes, run_cli
 
@@ -39,7 +39,7 @@ def test_a_purge_erases_every_byte_and_reports_what_remains(light, light_folder,
     light.ingest(photos.parent)
     light.compact()
     light.relabel(record.id, "rarer")
-    snapshot = light.engine.snapshot()
+    snapshot = light._snapshots.snapshot()
     codes = stored_descriptors(snapshot.catalogue, [30], snapshot.profile.spaces)[30]["local"][
         "code"
     ]
@@ -57,7 +57,7 @@ def test_a_purge_erases_every_byte_and_reports_what_remains(light, light_folder,
 
 def test_replaced_files_wait_out_their_grace_and_litter_waits_longer(light, light_folder):
     light.remove(next(light.records()).id)
-    reader = light.engine.catalogue()
+    reader = light._snapshots.catalogue()
     names = "a" * 32, "b" * 32, "not ours"
     fresh, old, foreign = (light_folder / "segments" / f"{name}.parquet" for name in names)
     for path in (fresh, old, foreign):
@@ -68,7 +68,7 @@ def test_replaced_files_wait_out_their_grace_and_litter_waits_longer(light, ligh
     assert (light.compact().files_waiting, fresh.exists(), old.exists()) == (1, True, False)
     assert reader.cells([5], ["thumbnail"])[0]["thumbnail"]
     assert light.search(leaf_bytes()) == answer
-    assert (compaction.sweep(light.engine.store, grace=0).files, fresh.exists()) == (1, True)
+    assert (compaction.sweep(light._store, grace=0).files, fresh.exists()) == (1, True)
     assert foreign.exists()
     commit = light.info().commit
     assert (light.compact().files_waiting, light.info().commit) == (0, commit)
@@ -91,7 +91,7 @@ def test_writes_made_during_a_rewrite_are_kept(light, light_folder, monkeypatch,
 
     monkeypatch.setattr(module, "write_segment", write_then_race)
     getattr(light, how)()
-    assert light.engine.catalogue().state.epoch > 0
+    assert light._snapshots.catalogue().state.epoch > 0
     assert [record.id for record in light.records()][:2] == [first.id, second.id]
     assert (len(light), light.get(second.id).label, light.verify()) == (30, "relabelled", [])
     assert rival.search(leaf_bytes()).matches[0].label == "late"
@@ -100,10 +100,10 @@ def test_writes_made_during_a_rewrite_are_kept(light, light_folder, monkeypatch,
 def test_a_reindex_changes_the_profile_and_the_hash_model(light, light_folder, tmp_path):
     (profile := tmp_path / "fewer.toml").write_text('[[channels]]\nuse = "local"\npoints = 200')
     light.add(leaf_bytes("Drawn birch"), label="an upload")
-    records, old = list(light.records()), light.engine.catalogue().state.generation
+    records, old = list(light.records()), light._snapshots.catalogue().state.generation
     done = run_cli("reindex", "--profile", profile, "--fit-hash", "--index", light_folder, "--json")
     assert done.lines[0].items() >= {"images": 31, "profile": "fewer"}.items()
-    state = light.engine.catalogue().state
+    state = light._snapshots.catalogue().state
     assert (list(light.records()), bool(state.fit)) == (records, True)
     assert state.generation.hash_model != old.hash_model
     assert light.identify(leaf_bytes()).channels == ["local"]
@@ -116,7 +116,7 @@ def test_a_reindex_names_missing_sources_and_finds_moved_ones(empty, leaves, tmp
     empty.ingest(photos)
     (photos / "1.jpg").rename(moved := tmp_path / "moved.jpg")
     (photos / "2.jpg").write_bytes(leaf_bytes())
-    uri, commit = empty.engine.store.blobs.uri, empty.info().commit
+    uri, commit = empty._store.blobs.uri, empty.info().commit
     done = run_cli("reindex", "--index", uri, status=1)
     assert [line.split(": ")[0][-5:] for line in done.stderr.splitlines()[:2]] == ["1.jpg", "2.jpg"]
     assert empty.info().commit == commit

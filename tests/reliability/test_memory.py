@@ -61,10 +61,10 @@ def test_a_server_shrinks_again(tmp_path, monkeypatch):
     with running("serve", "--index", tmp_path / "index") as server, Client(server.url) as client:
 
         def add_until_refitted(first):
-            fit = index.engine.catalogue().state.fit
+            fit = index._snapshots.catalogue().state.fit
             for number in range(first, first + 5):
                 client.add(tiny.image(number), label="a")
-            eventually(lambda: index.engine.catalogue().state.fit != fit)
+            eventually(lambda: index._snapshots.catalogue().state.fit != fit)
 
         add_until_refitted(100)  # the first one imports SciPy
         allowed = private_megabytes(server.pid) + ALLOWED_MEGABYTES
@@ -78,14 +78,14 @@ def test_a_shard_shrinks_again(light_folder, ray_address):
     import ray
 
     with leafindex.open(light_folder, ray=ray_address) as index:
-        index.engine.snapshot()
-        call = index.engine.backends.shards.actors[0].__ray_call__.remote
+        index._snapshots.snapshot()
+        call = index._snapshots.backends.shards.actors[0].__ray_call__.remote
         ray.get(call(lambda _: burst))  # imports this module there
         pid = ray.get(call(lambda _: os.getpid()))
         allowed = private_megabytes(pid) + ALLOWED_MEGABYTES
         ray.get(call(lambda _: burst()))
         assert private_megabytes(pid) > allowed
         index.relabel(next(iter(index.records())).id, "Another")
-        refit(index.engine.store, threads=1)
-        index.engine.snapshot()
+        refit(index._store, threads=1)
+        index._snapshots.snapshot()
         assert private_megabytes(pid) < allowed

@@ -4,8 +4,7 @@ import numpy as np
 
 import leafindex
 from leafindex.cli.drawn import draw_leaf
-from leafindex.index.duplicates import find_duplicates
-from leafindex.match import shard
+from leafindex.match.vectors import shard
 from tests.helpers import LIGHT_PROFILE, encoded, leaf_bytes, moved, run_cli
 from tests.server.serving import PATIENCE, Client, running
 
@@ -60,5 +59,5 @@ def test_finding_duplicates_verifies_only_a_few_candidates_an_image(light, monke
         return count_inliers(*arguments)
 
     monkeypatch.setattr(shard, "count_inliers", counting)
-    assert list(find_duplicates(light.engine)) == []
+    assert list(light.duplicates()) == []
     assert len(light) <= sum(verified) <= 8 * len(light)

@@ -4,7 +4,6 @@ import numpy as np
 
 import leafindex
 from leafindex.cli.drawn import draw_leaf
-from leafindex.server.routes import contributions
 from tests.helpers import encoded, leaf_bytes, moved, run_cli
 from tests.server.serving import body, serving, until
 
@@ -58,7 +57,7 @@ def test_an_image_that_cannot_be_vetted_is_still_acknowledged(site, monkeypatch)
     def unavailable(*_):
         raise leafindex.UnavailableError("no answer from: shard 0")
 
-    monkeypatch.setattr(contributions, "vet", unavailable)
+    monkeypatch.setattr("leafindex.curate.review.copies_of", unavailable)
     added = site.add(leaf_bytes(), label="Drawn oak")
     assert (added["duplicates"], added["check"]) == (None, None)
     assert site.read(f"/v1/images/{added['id']}")["label"] == "Drawn oak"

@@ -10,8 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import leafindex
 from leafindex.cli.drawn import draw_leaf
+from leafindex.coordinator.snapshot import SnapshotLoader
 from leafindex.describe.extractor import Extractor
-from leafindex.index.engine import Engine
 from leafindex.server.running import Server
 from leafindex.server.settings import Settings
 from tests.helpers import LABELS, encoded, leaf_bytes
@@ -83,14 +83,14 @@ def test_explained_matches_follow_the_turn_between_two_pictures(unchanging, leav
 
 def test_a_full_queue_answers_429_and_recovers(serve):
     site, release = serve(queue=1), threading.Event()
-    lane, subject = site.service.queries, site.service.engine.subject
-    room = site.service.engine.runtime.threads + 1
+    lane, query = site.service.queries, site.service.index._queries.image
+    room = site.service.index.threads + 1
 
     def held_up(*arguments, **options):
         release.wait(PATIENCE)
-        return subject(*arguments, **options)
+        return query(*arguments, **options)
 
-    site.service.engine.subject = held_up
+    site.service.index._queries.image = held_up
     with ThreadPoolExecutor(room) as pool:
         admitted = [pool.submit(site.identify, leaf_bytes()) for _ in range(room)]
         until(lambda: lane.pending == room)
@@ -126,7 +126,7 @@ def test_an_outage_is_503_and_names_no_path(unchanging, monkeypatch, caplog, fau
     def broken(_):
         raise fault("/srv/secret/segment is gone")
 
-    monkeypatch.setattr(Engine, "snapshot", broken)
+    monkeypatch.setattr(SnapshotLoader, "snapshot", broken)
     response = unchanging.send_images("/v1/identify", leaf_bytes())
     assert (response.status_code, response.headers["retry-after"]) == (503, "5")
     assert "secret" not in response.text

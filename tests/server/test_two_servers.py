@@ -3,7 +3,7 @@
 import pytest
 
 import leafindex
-from leafindex.ingest import single
+from leafindex.ingest import contribution
 from tests.helpers import leaf_bytes
 from tests.server.serving import serving
 
@@ -11,16 +11,16 @@ from tests.server.serving import serving
 @pytest.fixture
 def overtaken(light_folder, tmp_path, monkeypatch):
     """Has ann add an image through another server, while this one is describing its next image."""
-    describe = single.describe_image
+    describe = contribution.describe_image
     with leafindex.open(light_folder) as index, serving(index, keys=tmp_path / "other") as other:
 
         def arrange(image, **fields):
             def describe_late(*arguments):
-                monkeypatch.setattr(single, "describe_image", describe)
+                monkeypatch.setattr(contribution, "describe_image", describe)
                 other.ann.add(image, **fields)
                 return describe(*arguments)
 
-            monkeypatch.setattr(single, "describe_image", describe_late)
+            monkeypatch.setattr(contribution, "describe_image", describe_late)
 
         yield arrange
 

@@ -14,7 +14,7 @@ import pytest
 from leafindex import UsageError
 from leafindex.describe.extractor import Extractor
 from leafindex.index.table_files import write_spreadsheet
-from leafindex.match.batch import stored_descriptors
+from leafindex.match.stored import stored_descriptors
 from leafindex.records import near_twins
 from tests.helpers import LIGHT_PROFILE, leaf_bytes, run_cli
 from tests.sources.helpers import write
@@ -45,10 +45,10 @@ def test_update_applies_a_changed_table_without_describing(empty, flat, tmp_path
 
 def test_a_merge_is_one_commit_and_holds_for_later_images(empty, photos):
     empty.ingest(photos)
-    before = empty.engine.catalogue().state
+    before = empty._snapshots.catalogue().state
     counts = empty.rename({"Drawn  oak": "Tree", "Drawn birch": "Tree", "absent": "Tree"})
     assert counts == {"Drawn oak": 2, "Drawn birch": 2, "absent": 0}
-    assert len(empty.engine.catalogue().state.segments) == len(before.segments) + 1
+    assert len(empty._snapshots.catalogue().state.segments) == len(before.segments) + 1
     empty.rename({"Tree": "Timber"})
     write(photos, {"Drawn oak/new.jpg": leaf_bytes()})
     report = empty.ingest(photos, update=True)
@@ -109,7 +109,7 @@ def test_an_export_reads_back_as_the_same_records(empty, flat, tmp_path, suffix)
 
 
 def test_exported_vectors_are_the_stored_ones(light, tmp_path):
-    snapshot = light.engine.snapshot()
+    snapshot = light._snapshots.snapshot()
     first = next(light.records())
     stored = stored_descriptors(snapshot.catalogue, [0], snapshot.profile.spaces)[0]
     for name in ("v.parquet", "v.csv"):

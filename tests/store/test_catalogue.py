@@ -8,7 +8,7 @@ from tests.helpers import leaf_bytes
 
 
 def test_a_catalogue_never_changes(light):
-    before = light.engine.catalogue()
+    before = light._snapshots.catalogue()
     first, second = before.records([0, 1])
     light.relabel(first.id, "changed")
     light.remove(second.id)
@@ -29,7 +29,7 @@ def test_every_field_comes_back_and_filters(empty):
     }
     record = empty.add(leaf_bytes(), **fields)
     empty.add(leaf_bytes(seed=101), label="other")
-    reopened = leafindex.open(empty.engine.store.blobs.uri)
+    reopened = leafindex.open(empty._store.blobs.uri)
     assert (record.date, record.latitude) == (datetime.date(2011, 3, 4), 43.5)
     for name, value in (fields | {"label": ""}).items():
         assert list(reopened.records({name: value})) == [record]
@@ -57,6 +57,6 @@ def test_a_damaged_segment_is_named_and_never_served(light_folder, where):
 def test_many_records_come_in_the_order_asked_for_from_any_segments(light):
     for id in [record.id for record in light.records()][3::7]:
         light.relabel(id, "changed")
-    catalogue = light.engine.catalogue()
+    catalogue = light._snapshots.catalogue()
     ordinals = np.random.default_rng(0).integers(30, size=100)
     assert catalogue.records(ordinals) == [catalogue.records([at])[0] for at in ordinals]

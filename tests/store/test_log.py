@@ -58,7 +58,7 @@ def test_commits_hold_nothing_that_might_need_erasing(empty):
     record = empty.add(leaf_bytes(), label="Secret orchid", contributor="someone", latitude=43.5)
     empty.relabel(record.id, "Secret lily")
     empty.remove(record.id)
-    for path in (empty.engine.store.blobs.local_folder / "commits").iterdir():
+    for path in (empty._store.blobs.local_folder / "commits").iterdir():
         text = path.read_text()
         assert all(json.loads(line) for line in text.splitlines())
         assert "Secret" not in text

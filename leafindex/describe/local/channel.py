@@ -1,20 +1,17 @@
 """The `local` channel: hashed features of the leaf, or of the whole picture if it has no outline."""
 
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from leafindex.describe.channel import Channel, Descriptors, Space
+from leafindex.describe.channel import Channel, Descriptors, Space, Tools
 from leafindex.describe.local.features import local_features
 from leafindex.describe.local.rmmh import CODE_BITS, MAX_KEY_BITS
 from leafindex.images.geometry import resize_long_side
-
-if TYPE_CHECKING:
-    from leafindex.describe.extractor import Tools
-    from leafindex.images.picture import Picture
+from leafindex.images.picture import Picture
 
 LOCAL = "local"
 _SIDES_PER_ROOT_AREA = 2.5
@@ -22,6 +19,13 @@ _SIDES_PER_ROOT_AREA = 2.5
 
 class Local(Channel):
     name: ClassVar[str] = LOCAL
+    search_settings = Channel.search_settings | {
+        "matching",
+        "probes",
+        "key_bits",
+        "neighbours",
+        "recall",
+    }
 
     points: int = Field(500, ge=8, le=5000)
     region: Literal["leaf", "picture"] = "leaf"

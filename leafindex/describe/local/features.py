@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from leafindex.describe.histograms import fourier_histograms, hough_and_orientation, root_normalise
 from leafindex.describe.local.harris import harris_points
 from leafindex.images.decode import Pixels
-from leafindex.kernels import kernel
+from leafindex.support.kernels import kernel
 
 _RESOLUTIONS = 0.8 ** np.arange(4)
 _PATCH = 32

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.images.decode import Pixels
-from leafindex.kernels import kernel
+from leafindex.support.kernels import kernel
 
 _HARRIS_K = 0.04
 _LEAST_RESPONSE = 4.0  # grey levels to the fourth power; flat JPEG areas stay below it

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from leafindex.kernels import multiply
+from leafindex.support.kernels import multiply
 
 CODE_BITS = 256
 MAX_KEY_BITS = 28

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-import numpy as np
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
+from leafindex.index import UPLOAD
 from leafindex.records import MAX_NAME_LENGTH, Name
 from leafindex.server.bodies import Image, Images, LabelCount, Labels, Status
 from leafindex.server.caller import Calling
@@ -44,23 +44,14 @@ def list_images(
     options: Annotated[ImageOptions, Query()], caller: Calling, service: Serving
 ) -> Images:
     """Newest first."""
-    catalogue = service.engine.catalogue()
     by_label = [] if options.label is None else [f"label={options.label}"]
-    allowed = catalogue.matching(caller.filter([*options.where, *by_label]))
+    where = caller.filter([*options.where, *by_label])
     if options.mine:
-        own = {"owner": caller.name} if caller.name else {"source": "upload"}
-        allowed = allowed & catalogue.matching(own)
-    ordinals = np.flatnonzero(allowed)
-    if options.id:
-        named = [at for id in options.id if (at := catalogue.find(id)) is not None]
-        ordinals = ordinals[np.isin(ordinals, named)]
-    left = ordinals if options.before is None else ordinals[ordinals < options.before]
-    page = left[::-1][: options.limit]
-    return Images(
-        images=[caller.view(record, Image) for record in catalogue.records(page)],
-        total=len(ordinals),
-        next=int(page[-1]) if len(page) < len(left) else None,
-    )
+        field, own = ("owner", caller.name) if caller.name else ("source", UPLOAD)
+        where[field] = [own] if own in where.get(field, [own]) else []
+    page = service.index.page(where, ids=options.id, limit=options.limit, before=options.before)
+    images = [caller.view(record, Image) for record in page.records]
+    return Images(images=images, total=page.total, next=page.next)
 
 
 # `path`, because an external id may hold slashes. This route must therefore come first.
@@ -87,19 +78,11 @@ def list_labels(
     options: Annotated[LabelOptions, Query()], caller: Calling, service: Serving
 ) -> Labels:
     """In alphabetical order, each with its first image."""
-    catalogue, wanted = service.engine.catalogue(), options.contains.casefold()
-    codes, firsts, counts = np.unique(
-        catalogue.codes("label"), return_index=True, return_counts=True
-    )
-    names = catalogue.values("label")
-    found = sorted(
-        (name.casefold(), name, int(count), int(first))
-        for code, first, count in zip(codes, firsts, counts, strict=True)
-        if (name := names[code]) and wanted in name.casefold()
-    )
+    wanted = options.contains.casefold()
+    found = [one for one in service.index.label_summaries() if wanted in one.label.casefold()]
     page = [
-        LabelCount(label=name, images=count, thumbnail=caller.link(catalogue.id_of(first)))
-        for _, name, count, first in found[options.offset :][: options.limit]
+        LabelCount(label=one.label, images=one.images, thumbnail=caller.link(one.example))
+        for one in found[options.offset :][: options.limit]
     ]
     return Labels(labels=page, total=len(found))
 

@@ -8,11 +8,7 @@ from fastapi import APIRouter, Depends, File, Form, HTTPException, Query, Reques
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from leafindex.coordinator.answers import Identification
-from leafindex.coordinator.follower import Snapshot
-from leafindex.coordinator.identify import identify
-from leafindex.coordinator.subject import Subject
-from leafindex.index.taxa import Taxon
+from leafindex.index import Identification, LabelTaxonomy, NamedImage
 from leafindex.server.bodies import Image
 from leafindex.server.caller import Calling
 from leafindex.server.service import Serving
@@ -139,9 +135,8 @@ async def _identify(
 ) -> Reply:
     request, caller = options.request, options.caller
 
-    def question(snapshot: Snapshot, subjects: list[Subject]) -> Reply:
-        catalogue = snapshot.catalogue
-        found = identify(snapshot, subjects, snapshot.voters(), top=MAX_TOP)
+    def question(uploads: list[NamedImage]) -> Reply:
+        found = service.index.identify(uploads, top=MAX_TOP)
         if not found.predictions or (_seems_unknown(found) and not options.no_reject):
             raise HTTPException(404, "Species not found")
         predictions, results = found.predictions[: options.count], []
@@ -149,10 +144,10 @@ async def _identify(
         base = str(request.base_url).rstrip("/")
         for prediction in predictions:
             ids = prediction.examples if options.related else []
-            records = catalogue.records([catalogue.resolve(id) for id in ids])
+            records = service.index.get_each(ids).values()
             shown = [_related(caller.view(record, Image), base) for record in records]
             # The label's last image may have been removed since the vote.
-            taxon = taxa.get(prediction.label) or Taxon(prediction.label)
+            taxon = taxa.get(prediction.label) or LabelTaxonomy(prediction.label)
             results.append(
                 Result(
                     score=prediction.score,
@@ -165,7 +160,7 @@ async def _identify(
         return Reply(
             query=Asked(
                 project=options.project,
-                images=[subject.name for subject in subjects],
+                images=[upload.name for upload in uploads],
                 organs=organs,
                 include_related_images=options.related,
                 no_reject=options.no_reject,
@@ -174,11 +169,11 @@ async def _identify(
             prefered_referential=options.project,
             best_match=found.predictions[0].label,
             results=results,
-            version=f"leafindex {request.app.version} (commit {catalogue.state.commit})",
+            version=f"leafindex {request.app.version} (commit {service.index.info().commit})",
             remaining_identification_requests=caller.requests_left,
         )
 
-    return await service.ask(images, None, question)
+    return await service.ask(images, question)
 
 
 def _seems_unknown(found: Identification) -> bool:
@@ -187,7 +182,7 @@ def _seems_unknown(found: Identification) -> bool:
     return not found.confident and 1 - sum(scores) > scores[0]
 
 
-def _species(taxon: Taxon) -> Species:
+def _species(taxon: LabelTaxonomy) -> Species:
     return Species(
         **dict(_name(taxon.label)),
         genus=_name(taxon.genus or ""),

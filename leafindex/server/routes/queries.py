@@ -1,24 +1,20 @@
 """Ask about an uploaded image."""
 
 import base64
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, File, Query, UploadFile
 from pydantic import Field
 
-from leafindex.coordinator.answers import Identification
-from leafindex.coordinator.follower import Snapshot
-from leafindex.coordinator.identify import identify as identify_subjects
-from leafindex.coordinator.search import search as search_subject
-from leafindex.coordinator.subject import Subject
-from leafindex.index import explain as explaining
+from leafindex import index
+from leafindex.index import Identification, NamedImage
 from leafindex.records import Kind, Name
 from leafindex.server.bodies import Explanation, Figure, Match, Matches
-from leafindex.server.caller import Calling
+from leafindex.server.caller import Caller, Calling
 from leafindex.server.parameters import Filtered, Strict
 from leafindex.server.service import Serving
 from leafindex.server.settings import MAX_IMAGES, MAX_TOP
-from leafindex.server.uploads import Upload
+from leafindex.server.uploads import read_upload
 
 router = APIRouter(tags=["Ask"])
 
@@ -37,13 +33,14 @@ class OneImage(Strict):
 class IdentifyOptions(Filtered):
     top: Top = 5
     kind: Kind | None = None
-    """How the images were taken. By default it is judged from each one."""
+    """How the images were taken. By default it is told from each one."""
     channels: Name | None = None
     """Use only these, separated by commas."""
 
-    @property
-    def chosen(self) -> list[str] | None:
-        return [name.strip() for name in self.channels.split(",")] if self.channels else None
+    def of(self, caller: Caller) -> dict[str, Any]:
+        """As `Index` takes them."""
+        channels = [name.strip() for name in self.channels.split(",")] if self.channels else None
+        return dict(self) | {"channels": channels, "where": caller.filter(self.where)}
 
 
 class SearchOptions(IdentifyOptions):
@@ -64,14 +61,8 @@ async def identify(
     service: Serving,
 ) -> Identification:
     """Which plant is this?"""
-    where = caller.filter(options.where)
-    return await service.ask(
-        form.image,
-        options.kind,
-        lambda snapshot, subjects: identify_subjects(
-            snapshot, subjects, snapshot.voters(where), top=options.top, channels=options.chosen
-        ),
-    )
+    given = options.of(caller)
+    return await service.ask(form.image, lambda images: service.index.identify(images, **given))
 
 
 @router.post("/search", response_model_exclude_unset=True)
@@ -82,24 +73,21 @@ async def search(
     service: Serving,
 ) -> Matches:
     """Which images are like this one?"""
-    where = caller.filter(options.where)
+    given = options.of(caller)
 
-    def question(snapshot: Snapshot, subjects: list[Subject]) -> Matches:
-        catalogue = snapshot.catalogue
-        allowed = catalogue.matching(where)
-        found = search_subject(
-            snapshot, subjects[0], allowed, top=options.top, channels=options.chosen
-        )
-        records = catalogue.records([catalogue.resolve(match.id) for match in found.matches])
+    def question(images: list[NamedImage]) -> Matches:
+        found = service.index.search(images[0], **given)
+        records = service.index.get_each(match.id for match in found.matches)
         matches = [
-            caller.view(record, Match, score=match.score, duplicate=match.duplicate)
-            for match, record in zip(found.matches, records, strict=True)
+            caller.view(records[match.id], Match, score=match.score, duplicate=match.duplicate)
+            for match in found.matches
+            if match.id in records
         ]
         return Matches(
             query=found.query, matches=matches, channels=found.channels, missing=found.missing
         )
 
-    return await service.ask(form.image, options.kind, question)
+    return await service.ask(form.image, question)
 
 
 @router.post("/explain")
@@ -112,16 +100,14 @@ async def explain(
     """The outlines of this leaf and a stored one, and the local matches between them."""
 
     def compare() -> Explanation:
-        upload = Upload.read(form.image[0])
-        query, example = explaining.explain(
-            service.engine, upload.data, upload.name, options.kind, options.example
-        )
+        upload = read_upload(form.image[0])
+        query, example = service.index.explain(upload, options.example, kind=options.kind)
         return Explanation(query=_figure(query), example=_figure(example))
 
     return await service.explanations.run(compare)
 
 
-def _figure(figure: explaining.Figure) -> Figure:
+def _figure(figure: index.Figure) -> Figure:
     return Figure(
         picture=f"data:image/jpeg;base64,{base64.b64encode(figure.jpeg).decode()}",
         size=figure.size,

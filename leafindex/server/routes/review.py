@@ -6,13 +6,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from leafindex.index.review import Findings
-from leafindex.records import Record
+from leafindex.index import Index
 from leafindex.server.bodies import Image, Pair, Review, Suspect
 from leafindex.server.caller import Caller, Calling
+from leafindex.server.reviewer import Findings
 from leafindex.server.service import Serving
 from leafindex.server.settings import MAX_PAGE
-from leafindex.store.catalogue import Catalogue
 
 router = APIRouter(tags=["Curate"])
 
@@ -31,30 +30,30 @@ def get_review(
 ) -> Review:
     """What the latest pass has found so far, less what has been dealt with since."""
     caller.require("curate")
-    findings, catalogue = service.reviewer.findings, service.engine.catalogue()
+    findings, index = service.reviewer.findings, service.index
     state = findings.state  # read first, so that "done" never comes with unfinished lists
-    pairs = list(islice(_pairs(findings, catalogue, caller), limit + 1))
-    suspects = list(islice(_suspects(findings, catalogue, caller), limit + 1))
+    pairs = list(islice(_pairs(findings, index, caller), limit + 1))
+    suspects = list(islice(_suspects(findings, index, caller), limit + 1))
     return Review(
         state=state,
-        progress=1 if state == "done" else min(1, findings.done / max(1, findings.steps)),
+        progress=findings.progress,
         duplicates=pairs[:limit],
         mislabels=suspects[:limit],
         more=max(len(pairs), len(suspects)) > limit,
     )
 
 
-def _pairs(findings: Findings, catalogue: Catalogue, caller: Caller) -> Iterator[Pair]:
+def _pairs(findings: Findings, index: Index, caller: Caller) -> Iterator[Pair]:
     for pair in findings.duplicates:
-        earlier, later = _current(catalogue, pair.earlier.id), _current(catalogue, pair.later.id)
-        if earlier and later:
+        if len(both := index.get_each([pair.earlier.id, pair.later.id])) == 2:
+            earlier, later = both.values()
             yield Pair(earlier=caller.view(earlier, Image), later=caller.view(later, Image))
 
 
-def _suspects(findings: Findings, catalogue: Catalogue, caller: Caller) -> Iterator[Suspect]:
+def _suspects(findings: Findings, index: Index, caller: Caller) -> Iterator[Suspect]:
     """Least likely first. A label that a curator has set or confirmed is settled."""
     for check in sorted(findings.suspects, key=lambda check: check.score):
-        records = filter(None, (_current(catalogue, id) for id in check.ids))
+        records = index.get_each(check.ids).values()
         unsettled = [one for one in records if one.label == check.label and not one.relabelled]
         if unsettled:
             yield Suspect(
@@ -63,8 +62,3 @@ def _suspects(findings: Findings, catalogue: Catalogue, caller: Caller) -> Itera
                 alternative=check.alternative,
                 alternative_score=check.alternative_score,
             )
-
-
-def _current(catalogue: Catalogue, id: str) -> Record | None:
-    ordinal = catalogue.find(id)
-    return None if ordinal is None else catalogue.records([ordinal])[0]

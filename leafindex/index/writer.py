@@ -1,0 +1,139 @@
+"""This process's writes: each is shown to the next query, and refitted when that is due."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from leafindex.coordinator.snapshot import SnapshotLoader, stored_profile
+from leafindex.describe.local.rmmh import HashModel
+from leafindex.describe.profile import load_profile
+from leafindex.fit.refit import Refitter, write_fit
+from leafindex.ingest.bulk import IngestReport, Progress, ingest_parts
+from leafindex.ingest.driver import Extraction, extract_here
+from leafindex.ingest.generation import Extractors, new_generation
+from leafindex.ingest.reindex import Reindex
+from leafindex.ingest.rereading import fitted_hash_model
+from leafindex.match.loaders import prune_cache
+from leafindex.sources.collection import Collection
+from leafindex.sources.download import Downloader
+from leafindex.sources.part import Part
+from leafindex.store.catalogue import Catalogue
+from leafindex.store.compaction import GRACE_SECONDS, rewrite, sweep
+from leafindex.store.sealed import read_sealed
+from leafindex.store.state import Commit
+from leafindex.store.store import Store
+
+_FOLLOWERS_SECONDS = 2  # servers see a commit within a second
+
+
+@dataclass(frozen=True)
+class Compaction:
+    segments_before: int
+    segments: int
+    images_dropped: int
+    """Removed images that no segment in use holds any more."""
+    files_deleted: int
+    bytes_deleted: int
+    files_waiting: int
+    """Replaced files that a later compaction deletes, once no reader can need them."""
+
+
+class Writer:
+    def __init__(
+        self,
+        store: Store,
+        snapshots: SnapshotLoader,
+        extractors: Extractors,
+        cluster: Extraction | None,
+    ) -> None:
+        """`cluster` describes what is ingested; without one, this process does."""
+        self._store, self._snapshots, self._threads = store, snapshots, extractors.runtime.threads
+        self._extraction = cluster or partial(extract_here, extractors)
+        self.refitter = Refitter(store, self._threads, snapshots.show_writes)
+
+    def wrote(self, *, ingest: bool = False) -> None:
+        """Only after an ingest does it wait for the fit."""
+        if ingest:
+            self.refitter.after_ingest()
+        self._snapshots.show_writes()
+        self.refitter.start_if_due()
+
+    def ingest(
+        self, parts: Iterable[Part], *, update: bool = False, progress: Progress | None = None
+    ) -> IngestReport:
+        report = ingest_parts(
+            self._store, parts, self._extraction, update=update, progress=progress
+        )
+        self.wrote(ingest=True)
+        return report
+
+    def configure(self, changes: Mapping[str, Any]) -> None:
+        """One commit holds the settings and, if they bear on it, the fit that was made under them."""
+
+        def plan(catalogue: Catalogue) -> Commit | None:
+            state, old = catalogue.state, stored_profile(catalogue)
+            if (new := old.configured(changes)) == old:
+                return None
+            generation = state.generation.model_copy(
+                update={"profile": new.model_dump(mode="json")}
+            )
+            commit = Commit(generation=generation)
+            if not state.fit:
+                return commit
+            planned = replace(catalogue, state=state.after(commit))
+            if generation.model_dump_json() not in fits:  # a lost race does not call for another
+                fits[generation.model_dump_json()] = write_fit(planned, self._threads)
+            return Commit(generation=generation, fit=fits[generation.model_dump_json()])
+
+        fits: dict[str, str] = {}
+        plan(self._store.refresh())  # fits before the lock is taken, so that other writes go on
+        self._store.commit(plan)
+        self.wrote()
+
+    def compact(self, *, purge: bool) -> Compaction:
+        store, backends = self._store, self._snapshots.backends
+        before = len(store.refresh().state.segments)
+        dropped = rewrite(store)
+        if purge and store.catalogue.state.fit:  # a fit is made of its sample's descriptors
+            self.refitter.now()
+        self.wrote()
+        if purge:
+            time.sleep(_FOLLOWERS_SECONDS)
+        swept = sweep(store, 0 if purge else GRACE_SECONDS)
+        state = store.catalogue.state
+        prune_cache(backends.cache, state)
+        backends.buckets.tidy(state, stored_profile(store.catalogue))
+        return Compaction(
+            before, len(state.segments), dropped, swept.files, swept.bytes, len(state.retired)
+        )
+
+    def reindex(
+        self,
+        elsewhere: Collection | None,
+        *,
+        profile: str | Path | None,
+        fit_hash: bool,
+        allow_private: bool,
+        progress: Callable[[int], None],
+    ) -> None:
+        done = 0
+
+        def tick(items: int) -> None:
+            nonlocal done
+            progress(done := done + items)
+
+        store, downloader = self._store, Downloader(allow_private)
+        catalogue = store.refresh()
+        wanted = load_profile(profile) if profile else stored_profile(catalogue)
+        if fit_hash:
+            model = fitted_hash_model(catalogue, wanted, downloader)
+        else:
+            stored = read_sealed(store.blobs, catalogue.state.generation.hash_model)
+            model = HashModel.from_bytes(stored)
+        generation = new_generation(store.blobs, wanted, model)
+        run = Reindex(store, generation, self._extraction, downloader, tick)
+        run.run(elsewhere.parts() if elsewhere else (), self._threads)
+        self.wrote()

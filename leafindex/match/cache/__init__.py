@@ -1,0 +1,1 @@
+"""Arrays derived from segments, kept on disk and memory-mapped."""

@@ -1,0 +1,1 @@
+"""Local features: the hash table, its probing, and verification by RANSAC."""

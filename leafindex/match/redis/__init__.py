@@ -1,0 +1,1 @@
+"""The hash table, kept in Redis."""

@@ -1,0 +1,1 @@
+"""Global retrieval: the metric, sketches, and shards of vectors."""
