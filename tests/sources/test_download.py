@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from leafindex import BadInputError
+from leafindex import BadInputError, StoreError
 from leafindex.sources import download
 from leafindex.sources.collection import Collection
 from leafindex.sources.download import Downloader, is_public
@@ -100,6 +100,16 @@ def test_urls_that_differ_only_in_a_secret_are_different_images(empty, web, tmp_
     assert "secret" not in str(list(empty.records()))
     assert empty.ingest(table, allow_private=True).unchanged == 4
     assert web.hits.total() == 4
+
+
+def test_reindex_takes_the_secrets_from_the_table(empty, web, tmp_path):
+    web.pages["/a.jpg?api_key=secret"] = leaf_bytes()
+    table = write(tmp_path, {"list.csv": f"url\n{web.url}/a.jpg?api_key=secret"}) / "list.csv"
+    empty.ingest(table, allow_private=True)
+    with pytest.raises(StoreError, match="cannot be described again"):
+        empty.reindex(allow_private=True)
+    empty.reindex(table, allow_private=True)
+    assert web.hits["/a.jpg?api_key=secret"] == 2
 
 
 @pytest.mark.parametrize(

@@ -232,7 +232,7 @@ def test_coordinates(text, axis, value):
 
 
 def test_taxon_ids_are_copied_from_their_usual_columns(images):
-    text = "file,taxonKey,gbif_species_id,POWO ID\na.jpg,7,5.0,304293-2\nb.jpg,7,NA,"
+    text = "file,taxonKey,gbif_species_id,POWO ID\na.jpg,7,5.0,304293-2\nb.jpg,2 880 539,NA,"
     details, _ = joined(images, text)
     assert details["a.jpg"].extra == {
         "taxonKey": "7",
@@ -241,7 +241,7 @@ def test_taxon_ids_are_copied_from_their_usual_columns(images):
         "gbif_taxon_key": "5",
         "powo_id": "304293-2",
     }
-    assert details["b.jpg"].extra["gbif_taxon_key"] == "7"
+    assert details["b.jpg"].extra["gbif_taxon_key"] == "2880539"
 
 
 def test_a_cell_as_long_as_an_exported_vector_is_read(images):

@@ -1,6 +1,7 @@
 """Which column holds which field, and a row as a record's fields."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -114,7 +115,8 @@ class ColumnMap:
             fields["label"] = with_genus(fields["genus"], fields["label"])
         for name, at in self._taxon_ids:
             if cells[at] and cells[at] not in MISSING:
-                fields.setdefault(name, cells[at].removesuffix(".0"))  # as pandas writes ids
+                # pandas writes an id as 2880539.0, and a spreadsheet as 2,880,539.
+                fields.setdefault(name, re.sub(r"[.,]0$|(?<=\d)[.,'\s](?=\d{3})", "", cells[at]))
         day = self._date(fields["date"], line) if "date" in fields else None
         return checked(fields, day, f"{self.table.name}, line {line}", self._reported)
 
