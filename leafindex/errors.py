@@ -29,6 +29,10 @@ class StoreError(LeafIndexError):
     """The index cannot be read or written as it is."""
 
 
+class ReplacedError(StoreError):
+    """The index at this address is no longer the one that was opened."""
+
+
 class ModelError(LeafIndexError):
     """A network's weights are missing, or are not the ones the index was built with."""
 

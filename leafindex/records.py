@@ -21,6 +21,8 @@ from pydantic import (
 from leafindex.errors import BadInputError
 
 Kind = Literal["scan", "scan-like", "photograph"]
+Giver = Literal["upload", "table", "curator"]
+REPLACED = "replaced"
 MAX_NAME_LENGTH = 500
 MAX_TEXT_LENGTH = 10_000
 MAX_EXTRA_FIELDS = 300
@@ -56,6 +58,11 @@ def renamed(label: str | None, genus: str | None, names: Mapping[str, str]) -> d
 def printable(name: str) -> str:
     """A file name that is not valid Unicode, with its stray bytes spelled out."""
     return name.encode(errors="backslashreplace").decode()
+
+
+def label_checksum(id: str, label: str | None) -> str:
+    """An export's proof that a row's label was not edited. No spreadsheet takes it for a number."""
+    return "c" + hashlib.sha256(f"{id}{label or ''}".encode()).hexdigest()[:8]
 
 
 def image_id(data: bytes) -> str:
@@ -115,15 +122,44 @@ def parse_details(fields: Mapping[str, Any], source: str) -> Details:
 
 
 class Origin(BaseModel):
-    """One place an image came from, and what it was called there."""
+    """A file that holds an image, and the labels that are claimed for it there."""
 
     model_config = ConfigDict(frozen=True)
 
     source: str
     stamp: str = ""
-    """Changes when the file does, so that an unchanged file is skipped unread."""
+    """Changes when the file does, so that an unchanged file is skipped unread. Empty for an upload,
+    whose bytes the index keeps, and `REPLACED` once the file holds another image."""
     label: str | None = None
+    """The source's own claim: a folder's name, a sidecar, a sender's word."""
+    table_label: str | None = None
+    """The claim of `--metadata` or `--label`, where it differs. It outranks the source's own."""
+    as_given: str | None = None
+    """`label` as the source spells it, if a rename has changed it. Likewise `table_as_given`."""
+    table_as_given: str | None = None
     external_id: str | None = None
+
+
+class Claim(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    label: str
+    source: str
+    """The file that it is made for."""
+    by: Literal["curator", "table", "source"]
+
+
+class Change(BaseModel):
+    """What one commit did to one image."""
+
+    model_config = ConfigDict(frozen=True)
+
+    commit: int
+    by: str | None = None
+    """The name of the API key."""
+    before: str
+    """The fields that changed, as JSON. Likewise `after`."""
+    after: str
 
 
 class Record(Details):
@@ -131,9 +167,20 @@ class Record(Details):
     source: str
     origins: tuple[Origin, ...]
     relabelled: bool = False
-    """A person set the label, and no ingest changes it."""
+    """A curator set the label, and no ingest changes it."""
     owner: str | None = None
     """The name of the API key that contributed the image."""
+    pixels: str | None = None
+    """A digest of the decoded image, which stays the same when a program rewrites the file's tags."""
+    given_by: dict[str, Giver] = {}
+    """By field, who gave its value, unless that was its source."""
+    former_taxa: dict[str, str] = {}
+    """By label that it once had: its genus, family and `TAXON_FIELDS` then, as JSON."""
+    history: tuple[Change, ...] = ()
+    sighting: str | None = None
+    """Shared by the images that show one and the same leaf."""
+    held: str | None = None
+    """Why a contribution does not vote until a curator has seen it."""
 
     @classmethod
     def new(
@@ -145,52 +192,32 @@ class Record(Details):
         return cls(id=id, source=source, origins=(origin,), owner=owner, **dict(details))
 
     @property
+    def files(self) -> tuple[Origin, ...]:
+        """The origins that still hold it or, if none does, those that last did."""
+        return tuple(one for one in self.origins if one.stamp != REPLACED) or self.origins
+
+    @property
+    def claims(self) -> list[Claim]:
+        """The highest rank first."""
+        own = [(self.label if self.relabelled else None, self.source, "curator")]
+        tables = [(one.table_label, one.source, "table") for one in self.files]
+        sources = [(one.label, one.source, "source") for one in self.files]
+        return [
+            Claim.model_validate({"label": label, "source": source, "by": by})
+            for label, source, by in own + tables + sources
+            if label
+        ]
+
+    @property
+    def claimed(self) -> tuple[str, ...]:
+        """The labels that its files' claims of the highest rank give."""
+        tables = {one.table_label for one in self.files if one.table_label}
+        return tuple(sorted(tables or {one.label for one in self.files if one.label}))
+
+    @property
     def conflict(self) -> tuple[str, ...]:
-        """The labels that sources disagree on. Until a relabel settles it, `label` is None."""
-        claims = sorted({origin.label for origin in self.origins if origin.label})
-        return tuple(claims) if len(claims) > 1 and not self.relabelled else ()
-
-    def with_label(self, label: str | None) -> Self:
-        changes: dict[str, Any] = {"label": label, "relabelled": True}
-        if self.label not in (None, label):  # they described the old label
-            changes |= {"genus": None, "family": None}
-        return self.model_copy(update=changes)
-
-    def under_names(self, names: Mapping[str, str]) -> Self:
-        """This record with its labels renamed. Merging two of them can settle a conflict."""
-        origins = tuple(
-            origin.model_copy(update=renamed(origin.label, None, names)) for origin in self.origins
-        )
-        changes: dict[str, Any] = {"origins": origins, **renamed(self.label, self.genus, names)}
-        if self.conflict and len(claims := {one.label for one in origins} - {None}) == 1:
-            changes["label"] = claims.pop()
-        return self.model_copy(update=changes)
-
-    def merged_with(self, again: "Record", *, overwrite: bool = False) -> Self:
-        """This record after the same bytes arrived again. Only `overwrite` replaces what is known."""
-        origins = list(self.origins)
-        for origin in again.origins:
-            same_file = [i for i, old in enumerate(origins) if old.source == origin.source]
-            if same_file and origin.stamp:
-                old = origins[same_file[0]]
-                base, other = (origin, old) if overwrite else (old, origin)
-                # A source that has fallen silent about the label does not erase it.
-                kept = {"stamp": origin.stamp, "label": base.label or other.label}
-                origins[same_file[0]] = base.model_copy(update=kept)
-            elif origin not in origins:
-                origins.append(origin)
-        older, newer = (self, again) if overwrite else (again, self)
-        changes: dict[str, Any] = {
-            name: getattr(older if getattr(newer, name) is None else newer, name)
-            for name in DETAIL_FIELDS
-        }
-        claims = {origin.label for origin in origins if origin.label}
-        if self.relabelled:
-            changes |= {"label": self.label, "genus": self.genus, "family": self.family}
-        else:
-            changes["label"] = claims.pop() if len(claims) == 1 else None
-        changes |= {"extra": older.extra | newer.extra, "origins": tuple(origins)}
-        return self.model_copy(update=changes)
+        """The labels that claims of equal rank disagree on. Until that is settled, `label` is None."""
+        return self.claimed if not self.relabelled and len(self.claimed) > 1 else ()
 
     def fields(self) -> dict[str, str]:
         """Every field that has a value, as the text that filters compare."""

@@ -119,6 +119,15 @@ def ingest_with_progress(
             f"conflict: {index.get(id).source} came as {' and as '.join(map(repr, labels))}. "
             f"It does not vote until you run `leafindex relabel {id} LABEL`."
         )
+    for old, new in report.replaced:
+        note(
+            f"replaced: {new.source} holds another image now; `leafindex restore {old.id}` brings back the old one."
+        )
+    if report.overruled:
+        note(
+            f"{report.overruled} images keep a label that a curator or a table gave them; "
+            "`leafindex relabel` changes it."
+        )
     if report.outdated:
         note(
             f"{report.outdated} known images now have other fields at their source; --update applies them."

@@ -17,16 +17,14 @@ from leafindex.cli.results import Results
 def compact(
     purge: Annotated[
         bool,
-        typer.Option(
-            "--purge", help="Delete replaced files now, not an hour after replacing them."
-        ),
+        typer.Option("--purge", help="Erase every removed image and replaced file now."),
     ] = False,
     redis: RedisUrls = None,
     index: IndexUri = DEFAULT_INDEX,
     as_json: AsJson = False,
     output: Output = None,
 ) -> None:
-    """Merge small segments and erase removed images."""
+    """Merge small segments and erase images that were removed over 30 days ago."""
     with Results(as_json, output) as results, leafindex.open(index, redis=redis) as opened:
         results.add(asdict(opened.compact(purge=purge)))
 

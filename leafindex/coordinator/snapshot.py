@@ -13,6 +13,7 @@ from leafindex.coordinator.fitted import Fit
 from leafindex.coordinator.retriever import Retriever
 from leafindex.coordinator.vote import CandidateLabels
 from leafindex.describe.profile import Profile, parse_profile
+from leafindex.errors import ReplacedError
 from leafindex.match.loaders import BucketSource, ShardSource, read_features
 from leafindex.match.local.hash_table import HashTable, LocalSearch
 from leafindex.match.local.neighbours import NeighbourSearch
@@ -71,14 +72,17 @@ class SnapshotLoader:
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._polling: threading.Thread | None = None
         self._latest: Snapshot | None = None
+        self._replaced = False
 
     def catalogue(self) -> Catalogue:
         """The newest records. Cheaper than a snapshot: it loads no descriptors."""
-        return self._store.catalogue if self._polling else self._store.refresh()
+        return (
+            self._store.catalogue if self._polling and not self._replaced else self._store.refresh()
+        )
 
     def snapshot(self) -> Snapshot:
         """What a query reads. It holds every write that `show_writes` has followed."""
-        if self._polling and self._latest:
+        if self._polling and self._latest and not self._replaced:
             return self._latest
         self._store.refresh()
         return self._catch_up(wait=False)
@@ -101,7 +105,12 @@ class SnapshotLoader:
 
     def _poll(self) -> None:
         def follow() -> None:
-            self._store.refresh()
+            try:
+                self._store.refresh()
+            except ReplacedError:  # unlike in an outage, the last snapshot is not this index's
+                self._replaced = True
+                raise
+            self._replaced = False
             self._catch_up()
 
         attempt = RetryingTask(follow, "Answering from an older commit")

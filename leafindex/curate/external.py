@@ -36,6 +36,9 @@ def external_images(
         if isinstance(listed := listed_record(item), BadInputError):
             raise listed
         record, pixels = read_image(listed, item.read())
+        record = record.model_copy(
+            update={"id": catalogue.recognise(record.id, record.pixels) or record.id}
+        )
         if record.id in catalogue.state.removed:
             raise BadInputError(record.source, "this image was removed from the index")
         if (twin := catalogue.find(record.id)) is not None:

@@ -47,6 +47,8 @@ class Channel(BaseModel, ABC):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: ClassVar[str]
+    version: ClassVar[str] = ""
+    """Set it to vouch for edits to the code: descriptors then count as changed only when it does."""
     search_settings: ClassVar[frozenset[str]] = frozenset({"stage"})
     """The fields that no descriptor depends on, and that `configure` may therefore change."""
 

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.describe.channel import Channel, Descriptors, Space, Tools
+from leafindex.describe.custom import code_fingerprint
 from leafindex.describe.local.rmmh import FEATURE
 from leafindex.describe.networks.weights import fingerprint
 from leafindex.describe.profile import Profile
-from leafindex.errors import LeafIndexError
+from leafindex.errors import LeafIndexError, ModelError
 from leafindex.images.picture import Picture
 
 PREPROCESSING = "2"
@@ -44,14 +45,25 @@ class Extractor:
 def fingerprints(profile: Profile) -> dict[str, str]:
     """What must be equal for two runs' descriptors to be comparable. The device is no part of it."""
     models = {spec.model for channel in profile.channels for spec in channel.networks()}
-    return {"preprocessing": PREPROCESSING} | {
-        model: fingerprint(model) for model in sorted(models)
+    weights = {model: fingerprint(model) for model in sorted(models)}
+    return {"preprocessing": PREPROCESSING} | weights | code_fingerprints(profile)
+
+
+def code_fingerprints(profile: Profile) -> dict[str, str]:
+    return {
+        f"channel {one.spaces()[0].key}": code_fingerprint(one) for one in profile.custom_channels
     }
 
 
 def unpack(space: Space, data: bytes) -> NDArray[Any]:
     """The inverse of a descriptor's `tobytes`."""
-    return np.frombuffer(data, FEATURE if space.metric == "matches" else "<f2")
+    descriptor = np.frombuffer(data, FEATURE if space.metric == "matches" else "<f2")
+    if space.metric != "matches" and len(descriptor) != space.dimension:
+        raise ModelError(
+            f"the index holds {len(descriptor)} numbers for {space.key}, and its channel now gives "
+            f"{space.dimension}. Put the channel's old code back, or run `leafindex reindex`."
+        )
+    return descriptor
 
 
 def _storable(space: Space, descriptor: NDArray[Any]) -> NDArray[Any]:

@@ -1,6 +1,5 @@
 """A profile: the descriptor spec, which only `reindex` changes, and the search settings."""
 
-import pkgutil
 import tomllib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -13,12 +12,14 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     field_serializer,
     field_validator,
     model_validator,
 )
 
 from leafindex.describe.channel import Channel, Space
+from leafindex.describe.custom import custom_channel, reference
 from leafindex.describe.holistic import Holistic
 from leafindex.describe.local.channel import Local
 from leafindex.describe.sdepr import Sdepr
@@ -54,10 +55,13 @@ class Profile(BaseModel):
 
     @field_validator("channels", mode="before")
     @classmethod
-    def _build_channels(cls, tables: Any) -> Any:
+    def _build_channels(cls, tables: Any, info: ValidationInfo) -> Any:
         if not isinstance(tables, list | tuple):
             raise ValueError("write one [[channels]] table for each channel")
-        return [_channel(dict(table)) if isinstance(table, dict) else table for table in tables]
+        return [
+            _channel(dict(table), bool(info.context)) if isinstance(table, dict) else table
+            for table in tables
+        ]
 
     @field_serializer("channels")
     def _name_channels(self, channels: tuple[Channel, ...]) -> list[dict[str, Any]]:
@@ -90,6 +94,10 @@ class Profile(BaseModel):
     @cached_property
     def channel_names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(channel.name for channel in self.channels))
+
+    @property
+    def custom_channels(self) -> list[Channel]:
+        return [one for one in self.channels if type(one) not in _BUILT_IN.values()]
 
     @property
     def descriptor_spec(self) -> list[dict[str, Any]]:
@@ -161,32 +169,27 @@ def load_profile(name: str | Path) -> Profile:
         settings = tomllib.loads(source.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{name}: not valid TOML: {error}") from None
-    return parse_profile({"name": Path(name).stem, **settings}, str(name))
+    return parse_profile({"name": Path(name).stem, **settings}, str(name), named=True)
 
 
-def parse_profile(settings: dict[str, Any], source: str) -> Profile:
+def parse_profile(settings: dict[str, Any], source: str, *, named: bool = False) -> Profile:
+    """`named`: the user wrote it, so its custom channels may be imported."""
     try:
-        return Profile.model_validate(settings)
+        return Profile.model_validate(settings, context=named)
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
         raise UsageError(f"{source}: {'; '.join(problems)}") from None
 
 
-def _channel(settings: dict[str, Any]) -> Channel:
+def _channel(settings: dict[str, Any], named: bool) -> Channel:
     use = str(settings.pop("use", ""))
     if use in _BUILT_IN:
         return _BUILT_IN[use](**settings)
     if ":" not in use:
         raise ValueError(f"`use` is {use!r}, not module:Class or one of {', '.join(_BUILT_IN)}")
-    try:
-        found = pkgutil.resolve_name(use)
-    except (ImportError, AttributeError) as error:
-        raise ValueError(f"cannot import {use}: {error}") from None
-    if not (isinstance(found, type) and issubclass(found, Channel)):
-        raise ValueError(f"{use} is not a subclass of leafindex.Channel")
-    return found(**settings)
+    return custom_channel(use, named=named)(**settings)
 
 
 def _reference(channel: type[Channel]) -> str:
     built_in = _BUILT_IN.get(channel.name) is channel
-    return channel.name if built_in else f"{channel.__module__}:{channel.__qualname__}"
+    return channel.name if built_in else reference(channel)

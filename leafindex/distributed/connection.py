@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from leafindex.describe.custom import NAMED, reference
 from leafindex.describe.networks.weights import cache_folder
+from leafindex.describe.profile import Profile
 from leafindex.errors import UnavailableError, UsageError
 
 QUIET = {
@@ -69,3 +71,9 @@ def head_home() -> Iterator[None]:
         yield
     finally:
         os.environ["HOME"] = str(real)
+
+
+def channels_named(profile: Profile) -> dict[str, str]:
+    """For an actor's environment: it may import the custom channels that this process has."""
+    names = " ".join(reference(type(channel)) for channel in profile.custom_channels)
+    return {NAMED: names} if names else {}

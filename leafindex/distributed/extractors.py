@@ -14,6 +14,8 @@ from ray.exceptions import RayError, RayTaskError
 
 from leafindex.blobs import open_blobs
 from leafindex.describe.networks.runtime import Runtime
+from leafindex.describe.profile import parse_profile
+from leafindex.distributed.connection import channels_named
 from leafindex.distributed.pool_shape import PoolShape
 from leafindex.errors import BadInputError, UnavailableError
 from leafindex.ingest.driver import ITEMS_PER_THREAD, Driver, ExtractedBatch, Selection, Tick
@@ -47,7 +49,12 @@ class ExtractorPool:
         pool = shape.actors, shape.gpus_each, self.device
         _log.info("Extractors: %d, with %g GPU each and the device %s.", *pool)
         threads = shape.threads_each
-        actor = ray.remote(_ExtractorActor).options(num_cpus=threads, num_gpus=shape.gpus_each)
+        named = channels_named(parse_profile(selection.generation.profile, self.uri))
+        actor = ray.remote(_ExtractorActor).options(
+            num_cpus=threads,
+            num_gpus=shape.gpus_each,
+            runtime_env={"env_vars": named} if named else None,
+        )
         start = partial(
             actor.remote, self.uri, self.device, threads, selection.generation, selection.folder
         )

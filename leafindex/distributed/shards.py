@@ -17,6 +17,7 @@ from leafindex.blobs import open_blobs
 from leafindex.coordinator.fitted import Fit
 from leafindex.describe.local.rmmh import FEATURE
 from leafindex.describe.profile import Profile, parse_profile
+from leafindex.distributed.connection import channels_named
 from leafindex.distributed.placement import shard_resources
 from leafindex.errors import unexpected
 from leafindex.match.loaders import ShardLoader, cache_of
@@ -120,7 +121,7 @@ class RayShards:
                 max_concurrency=_CONCURRENCY,
                 max_pending_calls=_MOST_PENDING,
                 scheduling_strategy="SPREAD",
-                runtime_env={"env_vars": ONE_ARENA},
+                runtime_env={"env_vars": ONE_ARENA | channels_named(profile)},
                 enable_task_events=False,  # or Ray's head keeps a record of every query
             )
             self.actors = [actor.remote(self._uri, at, self._count) for at in range(self._count)]

@@ -1,5 +1,6 @@
 """The one decoder, shared by ingest and queries: file bytes to upright sRGB pixels."""
 
+import hashlib
 import io
 import struct
 import sys
@@ -167,3 +168,9 @@ def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
         except ImageCms.PyCMSError:
             pass  # viewers also ignore a profile that is broken or is for another colour mode
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def pixel_digest(pixels: Pixels) -> str:
+    digest = hashlib.sha256(repr(pixels.shape).encode())
+    digest.update(np.ascontiguousarray(pixels).data)
+    return digest.hexdigest()[:32]

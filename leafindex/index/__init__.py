@@ -18,6 +18,7 @@ from leafindex.sources.download import Downloader
 from leafindex.sources.labels.renames import read_renames
 from leafindex.sources.urls import public_url
 from leafindex.store.catalogue import Where
+from leafindex.store.history import Event
 from leafindex.support.background import lower_thread_priority
 from leafindex.support.memory import use_one_arena
 
@@ -29,6 +30,7 @@ __all__ = [
     "Contributor",
     "Downloader",
     "Duplicate",
+    "Event",
     "Figure",
     "Identification",
     "Index",

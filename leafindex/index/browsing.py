@@ -7,7 +7,6 @@ import numpy as np
 
 from leafindex.records import TAXON_FIELDS, Record
 from leafindex.store.catalogue import Catalogue, Ordinals, Where
-from leafindex.store.state import FORMAT_VERSION
 
 
 @dataclass(frozen=True)
@@ -15,7 +14,9 @@ class Info:
     images: int
     labels: int
     unlabelled: int
-    """Images that are searchable but do not vote, conflicts included."""
+    """Images that are searchable but do not vote, for want of a label."""
+    conflicts: int
+    """Those that do not vote because their files disagree."""
     removed: int
     profile: str
     channels: list[str]
@@ -41,15 +42,16 @@ class LabelSummary:
 
 def info(catalogue: Catalogue) -> Info:
     state, labels = catalogue.state, catalogue.counts("label")
-    profile = state.generation.profile
+    profile, conflicts = state.generation.profile, catalogue.counts("conflict").get("yes", 0)
     return Info(
         images=catalogue.count,
         labels=len(labels),
-        unlabelled=catalogue.count - sum(labels.values()),
+        unlabelled=catalogue.count - sum(labels.values()) - conflicts,
+        conflicts=conflicts,
         removed=len(state.removed),
         profile=profile["name"],
         channels=list(dict.fromkeys(channel["use"] for channel in profile["channels"])),
-        format_version=FORMAT_VERSION,
+        format_version=state.format_version,
         commit=state.commit,
     )
 

@@ -18,7 +18,7 @@ from leafindex.index.table_files import (
     write_spreadsheet,
 )
 from leafindex.match.stored import stored_descriptors
-from leafindex.records import DETAIL_FIELDS
+from leafindex.records import DETAIL_FIELDS, label_checksum
 from leafindex.store.catalogue import Catalogue, Ordinals
 
 _FIELDS = ("id", "source", *DETAIL_FIELDS)
@@ -60,12 +60,31 @@ def _flat(
         )
         for space in spaces
     }
+    checksums = map(
+        label_checksum, records["id"].to_pylist(), records["label"].to_pylist(), strict=True
+    )
+    own = {
+        "conflict": pa.array(_conflicts(catalogue, ordinals), pa.string()),
+        "label_checksum": pa.array(list(checksums), pa.string()),
+    }
     for name in extras:
         column = name
-        while column in columns or column in vectors or (column != name and column in extras):
+        while column in columns | own | vectors or (column != name and column in extras):
             column = f"original_{column}"
         columns[column] = pc.map_lookup(records["extra"], pa.scalar(name), "first")
-    return pa.table(columns | vectors)
+    return pa.table(columns | own | vectors)
+
+
+def _conflicts(catalogue: Catalogue, ordinals: Ordinals) -> list[str | None]:
+    texts: list[str | None] = [None] * len(ordinals)
+    rows: list[int] = np.flatnonzero(catalogue.codes("conflict")[ordinals]).tolist()
+    for row, record in zip(rows, catalogue.records([ordinals[row] for row in rows]), strict=True):
+        texts[row] = (
+            "; ".join(f"{one.label} ({one.source})" for one in record.claims)
+            if record.conflict
+            else None
+        )
+    return texts
 
 
 def _cells(table: pa.Table) -> Iterator[list[object]]:

@@ -29,18 +29,28 @@ from leafindex.index.exporting import export
 from leafindex.index.queries import Queries, Timer, named_bytes, named_picture, practice_leaf
 from leafindex.index.writer import Compaction, Writer
 from leafindex.ingest.bulk import IngestReport, Progress
-from leafindex.ingest.contribution import CURATOR, UPLOAD, Contributor, add_one, edited
+from leafindex.ingest.contribution import (
+    CURATOR,
+    UPLOAD,
+    Contributor,
+    add_one,
+    edited,
+    relabel_rows,
+)
 from leafindex.ingest.driver import Extraction
-from leafindex.ingest.generation import Extractors
-from leafindex.records import Kind, Record, image_id, parse_details, printable
+from leafindex.ingest.generation import Extractors, pin_code
+from leafindex.records import Kind, Record, clean_label, parse_details, printable
 from leafindex.sources.collection import Collection
+from leafindex.sources.labels.renames import read_labels
 from leafindex.sources.part import Item
 from leafindex.store.aliases import read_aliases, rename_labels
 from leafindex.store.catalogue import Catalogue, Ordinals, Where
-from leafindex.store.edits import change_records, remove_images, restore_images
+from leafindex.store.edits import Select, change_records
+from leafindex.store.history import Event, history
 from leafindex.store.log import commit_key
+from leafindex.store.removal import Removal, removals, remove_images, restore_images
+from leafindex.store.state import Action
 from leafindex.store.store import Store
-from leafindex.store.verify import problems
 from leafindex.support.parallel import Rejected, fail
 
 Images = Iterable[ImageInput | BadInputError]
@@ -276,10 +286,18 @@ class Index:
         """Set a label that no later ingest undoes. This also settles a conflict."""
         return self.edit(id, {"label": label})
 
-    def rename(self, names: Mapping[str, str]) -> dict[str, int]:
-        """Rename or merge labels in one commit; returns how many images each old name had.
+    def relabel_from(
+        self, table: str | os.PathLike[str], *, encoding: str | None = None
+    ) -> list[Record]:
+        """`relabel` for each row of a table of ids, external ids or paths, in one commit."""
+        records = relabel_rows(self._store, read_labels(table, encoding))
+        self._writer.wrote()
+        return records
 
-        The old names stay as aliases: images that arrive under one get the new name.
+    def rename(self, names: Mapping[str, str]) -> dict[str, int]:
+        """Rename, merge or swap labels in one commit; returns how many images each old name had.
+
+        An old name that is then no label stays as an alias: images that arrive under it get the new one.
         """
         cleaned = {_label(old): _label(new) for old, new in names.items()}
         counts = rename_labels(
@@ -309,7 +327,13 @@ class Index:
             by.check_external_id(catalogue, (changes.get("external_id") or "").strip())
             return ordinals
 
-        (record,) = change_records(self._store, select, lambda old: edited(old, changes, by))
+        def change(record: Record) -> Record:
+            return edited(record, changes, by, read_aliases(self._store.catalogue))
+
+        action: Action = "relabel" if "label" in changes else "edit"
+        (record,) = change_records(
+            self._store, select, change, action, by.name, undoable=by.curates
+        )
         self._writer.wrote()
         return record
 
@@ -318,24 +342,46 @@ class Index:
         *ids: str,
         where: Where | None = None,
         dry_run: bool = False,
+        purge: bool = False,
+        confirmed: bool = False,
         by: Contributor = CURATOR,
     ) -> list[Record]:
-        """Hide images at once, all or none. No ingest brings them back; `restore` does."""
+        """Hide images at once, all or none. No ingest brings them back; for 30 days, `restore` does.
+
+        `purge` erases them now, with those that were removed earlier and fit. It takes a filter with
+        an empty value, which is what an unset variable gives, only if `confirmed`.
+        """
         if bool(ids) == bool(where):
             raise UsageError("name the images to remove either by id or by a filter")
-        select = _selection(ids, where, by)
+        if purge and not (confirmed or dry_run):
+            _refuse_empty_values(where or {})
+        select = _selection(ids, where, by, removed_too=purge)
         if dry_run:
             catalogue = self._snapshots.catalogue()
             return catalogue.records(select(catalogue))
-        records = remove_images(self._store, select)
+        records = remove_images(self._store, select, by.name, curates=by.curates, purge=purge)
+        if purge:
+            self._writer.compact(purge=True)
         self._writer.wrote()
         return records
 
-    def restore(self, *ids: str) -> list[Record]:
+    def removed(self) -> list[Removal]:
+        """What can still be restored, the latest first."""
+        return removals(self._snapshots.catalogue())
+
+    def restore(self, *ids: str, by: Contributor = CURATOR) -> list[Record]:
         """Undo removals. Returns those that are back; the others were erased, and can be added again."""
-        catalogue = restore_images(self._store, ids)
+        records = restore_images(self._store, ids, by.name, by.check_may_restore)
         self._writer.wrote()
-        return catalogue.records([at for id in ids if (at := catalogue.find(id)) is not None])
+        return records
+
+    def history(self, id: str | None = None) -> Iterator[Event]:
+        """Changes, newest first: of the whole index, or of one image."""
+        return history(self._store, id)
+
+    def undo(self, commit: int | None = None) -> Event:
+        """Reverse a commit with a new one: by default, a curator's last edit, rename or removal."""
+        return self._writer.undo(commit)
 
     def configure(self, settings: Mapping[str, Any] | None = None, **more: Any) -> dict[str, Any]:
         """Change search settings in one commit, describing nothing again. Returns them all."""
@@ -344,10 +390,19 @@ class Index:
         return stored_profile(self._snapshots.catalogue()).search_settings
 
     def compact(self, *, purge: bool = False) -> Compaction:
-        """Merge small segments and erase removed images.
+        """Merge small segments, and erase images that were removed over 30 days ago.
 
-        Replaced files are deleted by a compaction an hour or more later or, with `purge`, at once.
+        Replaced files are deleted by a compaction an hour or more later. `purge` erases every removed
+        image, and deletes at once.
         """
+        if purge:
+            remove_images(
+                self._store,
+                lambda now: np.flatnonzero(now.restorable()),
+                None,
+                curates=True,
+                purge=True,
+            )
         return self._writer.compact(purge=purge)
 
     def reindex(
@@ -370,7 +425,7 @@ class Index:
 
     def verify(self) -> list[str]:
         """Read the whole index. Returns what is wrong with it, which should be nothing."""
-        return list(problems(self._store.refresh()))
+        return self._writer.verify()
 
     def info(self) -> browsing.Info:
         return browsing.info(self._snapshots.catalogue())
@@ -412,8 +467,8 @@ class Index:
     ) -> tuple[Record, bool]:
         name, data = named_bytes(image)
         source = printable(absolute(image)) if isinstance(image, str | os.PathLike) else UPLOAD
-        record = Record.new(image_id(data), parse_details(fields, name), source, owner=by.name)
-        record = record.under_names(read_aliases(self._store.refresh()))
+        record = Record.new("", parse_details(fields, name), source, owner=by.name)
+        pin_code(self._store)
         extractor = partial(self._extractors.of, serial=serial)
         result = add_one(self._store, extractor, record, NamedImage(name, data), by)
         self._writer.wrote()  # even if nothing was written: another process may just have added it
@@ -427,9 +482,11 @@ def _label(text: str) -> str:
 
 
 def _selection(
-    ids: Sequence[str], where: Where | None, by: Contributor
-) -> Callable[[Catalogue], Ordinals]:
+    ids: Sequence[str], where: Where | None, by: Contributor, *, removed_too: bool = False
+) -> Select:
     def select(catalogue: Catalogue) -> Ordinals:
+        if removed_too:
+            catalogue = catalogue.showing(catalogue.described >= 0)
         named = list(dict.fromkeys(map(catalogue.resolve, ids)))
         ordinals = np.flatnonzero(catalogue.matching(where)) if where else named
         for record in () if by.curates else catalogue.records(ordinals):
@@ -437,6 +494,15 @@ def _selection(
         return ordinals
 
     return select
+
+
+def _refuse_empty_values(where: Where) -> None:
+    for name, wanted in where.items():
+        if not all(map(clean_label, [wanted or ""] if isinstance(wanted, str | None) else wanted)):
+            raise UsageError(
+                f"an empty value would erase every image that has no {name}: "
+                "if that is meant, add --yes (in Python, confirmed=True)"
+            )
 
 
 def _check_query(top: int, kind: str | None) -> None:

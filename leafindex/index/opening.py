@@ -20,7 +20,7 @@ from leafindex.store.log import Log
 from leafindex.store.state import Commit
 from leafindex.store.store import Store
 
-_OWN_NAMES = {"models", "drafts", "commits"}
+_OWN_NAMES = {"models", "drafts", "commits", "cache"}
 
 _log = logging.getLogger(__name__)
 

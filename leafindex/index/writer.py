@@ -10,10 +10,11 @@ from typing import Any
 from leafindex.coordinator.snapshot import SnapshotLoader, stored_profile
 from leafindex.describe.local.rmmh import HashModel
 from leafindex.describe.profile import load_profile
+from leafindex.errors import ModelError
 from leafindex.fit.refit import Refitter, write_fit
-from leafindex.ingest.bulk import IngestReport, Progress, ingest_parts
+from leafindex.ingest.bulk import Ingest, IngestReport, Progress
 from leafindex.ingest.driver import Extraction, extract_here
-from leafindex.ingest.generation import Extractors, new_generation
+from leafindex.ingest.generation import Extractors, check_code, new_generation, pin_code
 from leafindex.ingest.reindex import Reindex
 from leafindex.ingest.rereading import fitted_hash_model
 from leafindex.match.loaders import prune_cache
@@ -22,9 +23,12 @@ from leafindex.sources.download import Downloader
 from leafindex.sources.part import Part
 from leafindex.store.catalogue import Catalogue
 from leafindex.store.compaction import GRACE_SECONDS, rewrite, sweep
+from leafindex.store.history import Event, history, to_undo, undo
 from leafindex.store.sealed import read_sealed
+from leafindex.store.segments import descriptor_column
 from leafindex.store.state import Commit
 from leafindex.store.store import Store
+from leafindex.store.verify import problems
 
 _FOLLOWERS_SECONDS = 2  # servers see a commit within a second
 
@@ -64,13 +68,12 @@ class Writer:
     def ingest(
         self, parts: Iterable[Part], *, update: bool = False, progress: Progress | None = None
     ) -> IngestReport:
-        report = ingest_parts(
-            self._store, parts, self._extraction, update=update, progress=progress
-        )
+        pin_code(self._store)
+        report = Ingest(self._store, update=update, progress=progress).run(parts, self._extraction)
         self.wrote(ingest=True)
         return report
 
-    def configure(self, changes: Mapping[str, Any]) -> None:
+    def configure(self, changes: Mapping[str, Any], undoes: int | None = None) -> None:
         """One commit holds the settings and, if they bear on it, the fit that was made under them."""
 
         def plan(catalogue: Catalogue) -> Commit | None:
@@ -80,20 +83,37 @@ class Writer:
             generation = state.generation.model_copy(
                 update={"profile": new.model_dump(mode="json")}
             )
-            commit = Commit(generation=generation)
+            before = dict(
+                one for one in old.search_settings.items() if one not in new.search_settings.items()
+            )
+            commit = Commit(
+                generation=generation, action="configure", settings_before=before, undoes=undoes
+            )
             if not state.fit:
                 return commit
             planned = replace(catalogue, state=state.after(commit))
             if generation.model_dump_json() not in fits:  # a lost race does not call for another
                 fits[generation.model_dump_json()] = write_fit(planned, self._threads)
-            return Commit(generation=generation, fit=fits[generation.model_dump_json()])
+            return commit.model_copy(update={"fit": fits[generation.model_dump_json()]})
 
         fits: dict[str, str] = {}
         plan(self._store.refresh())  # fits before the lock is taken, so that other writes go on
         self._store.commit(plan)
         self.wrote()
 
+    def undo(self, number: int | None) -> Event:
+        catalogue = self._store.refresh()
+        if number is not None and (
+            before := self._store.log.commit(to_undo(catalogue, number)).settings_before
+        ):
+            self.configure(before, undoes=number)
+            return next(history(self._store, None))
+        event = undo(self._store, number)
+        self.wrote()
+        return event
+
     def compact(self, *, purge: bool) -> Compaction:
+        """With `purge`, nothing is left of the images that are marked for it, nor of replaced files."""
         store, backends = self._store, self._snapshots.backends
         before = len(store.refresh().state.segments)
         dropped = rewrite(store)
@@ -102,13 +122,23 @@ class Writer:
         self.wrote()
         if purge:
             time.sleep(_FOLLOWERS_SECONDS)
-        swept = sweep(store, 0 if purge else GRACE_SECONDS)
+        swept = sweep(store, 0 if purge else GRACE_SECONDS, purge=purge)
         state = store.catalogue.state
         prune_cache(backends.cache, state)
         backends.buckets.tidy(state, stored_profile(store.catalogue))
         return Compaction(
             before, len(state.segments), dropped, swept.files, swept.bytes, len(state.retired)
         )
+
+    def verify(self) -> list[str]:
+        catalogue, found = self._store.refresh(), []
+        profile = stored_profile(catalogue)
+        try:
+            check_code(catalogue.blobs.uri, catalogue.state.generation, profile)
+        except ModelError as error:
+            found.append(str(error))
+        sizes = {descriptor_column(one.key): 2 * one.dimension for one in profile.vector_spaces}
+        return [*found, *problems(catalogue, sizes)]
 
     def reindex(
         self,

@@ -13,6 +13,7 @@ from leafindex.records import Record
 from leafindex.sources.part import Part
 from leafindex.store.edits import WrittenSegment
 from leafindex.store.state import Generation
+from leafindex.store.store import Store
 
 ITEMS_PER_THREAD = 4
 _SEGMENT_IMAGES = 1024
@@ -23,6 +24,7 @@ _COMMIT_SECONDS = 20
 class Selection(Protocol):
     """Which images a job wants described: an ingest the new ones, a reindex the stored ones."""
 
+    store: Store
     generation: Generation
     folder: str
 
@@ -113,11 +115,25 @@ class Driver:
             started.items += 1
             if isinstance(one, BadInputError):
                 started.rejections.append(one)
-            elif not known and (record := self._selection.to_describe(one)):
+            elif not known and (record := self._selection.to_describe(one := self._named(at, one))):
                 described[at] = record
             else:
                 started.seen_again.append(one)
         self._settle(described, started)
+
+    def _named(self, position: int, read: Record) -> Record:
+        """With the id under which the index knows these pixels, if it does."""
+        catalogue = self._selection.store.catalogue
+        if id := catalogue.recognise(read.id, read.pixels):
+            return read.model_copy(update={"id": id})
+        # Format 1 kept no digest of the pixels, but a thumbnail is made from them alone.
+        for ordinal in catalogue.seen_at(read.source):
+            (old,) = catalogue.records([ordinal])
+            if not old.pixels and catalogue.thumbnail(ordinal) == self._extractor.thumbnail(
+                position
+            ):
+                return read.model_copy(update={"id": old.id})
+        return read
 
     def _settle(self, described: dict[int, Record], started: ExtractedBatch) -> None:
         """Finish the items that are under way, and start on these."""

@@ -8,11 +8,12 @@ from itertools import islice
 from leafindex.blobs.protocol import Blobs
 from leafindex.describe.extractor import Extractor
 from leafindex.errors import BadInputError, LeafIndexError
-from leafindex.images.decode import Pixels, decode
+from leafindex.images.decode import Pixels, decode, pixel_digest
 from leafindex.images.picture import Picture
 from leafindex.ingest.generation import Extractors
 from leafindex.records import Record, image_id, parse_details, printable
 from leafindex.sources.part import Item, Part
+from leafindex.store.claims import values_of
 from leafindex.store.edits import WrittenSegment
 from leafindex.store.segments import DescribedImage, images_table, write_segment
 from leafindex.store.state import Generation
@@ -26,13 +27,22 @@ def listed_record(item: Item | BadInputError) -> Record | BadInputError:
         return item
     source = printable(item.source)
     try:
-        return Record.new("", parse_details(item.fields, source), source, item.stamp)
+        record = Record.new("", parse_details(item.fields, source), source, item.stamp)
     except BadInputError as error:
         return error
+    claims = (
+        item.origin.model_dump(exclude={"source", "stamp", "external_id"}) if item.origin else {}
+    )
+    given_by = dict.fromkeys(sorted(item.from_table & values_of(record).keys()), "table")
+    origins = (record.origins[0].model_copy(update=claims),)
+    return record.model_copy(
+        update={"origins": origins, "given_by": given_by, "relabelled": item.edited}
+    )
 
 
 def read_image(record: Record, data: bytes) -> tuple[Record, Pixels]:
-    return record.model_copy(update={"id": image_id(data)}), decode(data, record.source)
+    pixels = decode(data, record.source)
+    return record.model_copy(update={"id": image_id(data), "pixels": pixel_digest(pixels)}), pixels
 
 
 def describe_image(extractor: Extractor, record: Record, pixels: Pixels) -> DescribedImage:
@@ -113,6 +123,9 @@ class BatchExtractor:
                 self._failure = error
                 break
         return found
+
+    def thumbnail(self, position: int) -> bytes:
+        return Picture(self._pixels[position]).thumbnail()
 
     def describe(self, records: Mapping[int, Record]) -> list[BadInputError]:
         """Start on those of the read items, and finish those of the last call: returns their rejections."""

@@ -4,14 +4,20 @@ import threading
 from dataclasses import replace
 
 from leafindex.blobs.protocol import Blobs
+from leafindex.coordinator.snapshot import stored_profile
 from leafindex.describe.channel import Tools
-from leafindex.describe.extractor import Extractor, fingerprints
+from leafindex.describe.extractor import Extractor, code_fingerprints, fingerprints
 from leafindex.describe.local.rmmh import HashModel, shipped_hash_model
 from leafindex.describe.networks.runtime import Runtime
 from leafindex.describe.profile import Profile, parse_profile
 from leafindex.errors import ModelError
+from leafindex.match.stored import stored_descriptors
+from leafindex.store.catalogue import Catalogue
 from leafindex.store.sealed import read_sealed, write_sealed
-from leafindex.store.state import Generation
+from leafindex.store.state import Commit, Generation
+from leafindex.store.store import Store
+
+_SIZES_SAMPLED = 128
 
 
 def new_generation(
@@ -29,14 +35,42 @@ def new_generation(
 def load_extractor(blobs: Blobs, generation: Generation, runtime: Runtime) -> Extractor:
     """Refuses to describe images in any way but the one the index was built with."""
     profile = parse_profile(generation.profile, blobs.uri)
+    check_code(blobs.uri, generation, profile)
+    code = code_fingerprints(profile)
     for name, found in fingerprints(profile).items():
-        if found != (expected := generation.fingerprints.get(name, "")):
+        if name not in code and found != (expected := generation.fingerprints.get(name, "")):
             raise ModelError(
                 f"{blobs.uri} was built with another {name} ({expected[:12]}, here {found[:12]}). "
                 "Point LEAFINDEX_MODELS at the original weights, or run `leafindex reindex`."
             )
     hash_model = HashModel.from_bytes(read_sealed(blobs, generation.hash_model))
     return Extractor(profile, Tools(runtime, hash_model))
+
+
+def check_code(uri: str, generation: Generation, profile: Profile) -> None:
+    for name, found in code_fingerprints(profile).items():
+        if generation.fingerprints.get(name, found) != found:
+            raise ModelError(
+                f"the {name} has other code or sizes than when {uri} was built. Put its old code "
+                "back, or run `leafindex reindex` to describe every image with the new."
+            )
+
+
+def pin_code(store: Store) -> None:
+    """Format 1 kept no fingerprint of custom channels. Take today's, if their sizes are the stored ones."""
+
+    def plan(catalogue: Catalogue) -> Commit | None:
+        generation, profile = catalogue.state.generation, stored_profile(catalogue)
+        check_code(catalogue.blobs.uri, generation, profile)
+        if (
+            prints := generation.fingerprints | code_fingerprints(profile)
+        ) == generation.fingerprints:
+            return None
+        stored_descriptors(catalogue, catalogue.live_ordinals()[:_SIZES_SAMPLED], profile.spaces)
+        return Commit(generation=generation.model_copy(update={"fingerprints": prints}))
+
+    if any(":" in one["use"] for one in store.catalogue.state.generation.profile["channels"]):
+        store.commit(plan)
 
 
 class Extractors:

@@ -47,7 +47,7 @@ class Reindex:
         downloader: Downloader,
         tick: Callable[[int], None],
     ) -> None:
-        self._store, self.generation = store, generation
+        self.store, self.generation = store, generation
         self._extraction, self._downloader, self._tick = extraction, downloader, tick
         self._staged: dict[int, tuple[str, int]] = {}
         """By ordinal: the key of the file that holds its new descriptors, and its row there."""
@@ -59,13 +59,17 @@ class Reindex:
         """Every file is read: only its content says which image it is."""
 
     def to_describe(self, read: Record) -> Record | None:
-        catalogue = self._store.catalogue
-        ordinal = catalogue.find(read.id)
-        return None if ordinal is None else catalogue.records([ordinal])[0]
+        catalogue = self.store.catalogue
+        ordinal = catalogue.state.removed.get(read.id, catalogue.find(read.id))
+        return (
+            None
+            if ordinal is None or catalogue.described[ordinal] < 0
+            else catalogue.records([ordinal])[0]
+        )
 
     def run(self, elsewhere: Iterable[Part], threads: int) -> None:
         """`elsewhere` is searched first, for images that have moved. They are known by their bytes."""
-        replaced = self._store.refresh().state.generation
+        replaced = self.store.refresh().state.generation
         try:
             self._describe(elsewhere)
             first = self._catch_up()
@@ -85,27 +89,27 @@ class Reindex:
                     switched = bool(np.isin(now.live_ordinals(), ordered).all())
                     return self._commit(now, first, fit) if switched else None
 
-                self._store.commit(plan)
+                self.store.commit(plan)
                 if switched:
                     return
                 ordered = self._put_in_order(self._catch_up(), ordered)
             raise StoreError("images keep arriving faster than the reindex can catch up")
         finally:
             for key in self._staged_files:
-                self._store.blobs.delete(key)
+                self.store.blobs.delete(key)
 
     def _catch_up(self) -> Catalogue:
-        """Describe all that is live, trying each of an image's origins in turn."""
-        catalogue = self._store.refresh()
+        """Describe all that is live or can be restored, trying each of an image's origins in turn."""
+        catalogue = self.store.refresh()
         for attempt in count():
-            pending = [at for at in catalogue.live_ordinals().tolist() if at not in self._staged]
+            pending = [at for at in _kept(catalogue).tolist() if at not in self._staged]
             wanted = self._origins(catalogue, pending, attempt)
             if (first := next(wanted, None)) is None:
                 break
             self._describe(
                 parts_holding(catalogue.blobs.uri, chain([first], wanted), self._downloader)
             )
-        now = self._store.refresh()
+        now = self.store.refresh()
         if missing := [
             BadInputError(
                 record.source,
@@ -132,7 +136,7 @@ class Reindex:
 
     def _stage(self, batch: ExtractedBatch) -> None:
         self._staged_files += [segment.key for segment in batch.written]
-        catalogue = self._store.refresh()
+        catalogue = self.store.refresh()
         self._reasons |= {error.source: error.reason for error in batch.rejections}
         for segment in batch.written:
             for row, record in enumerate(segment.records):
@@ -143,9 +147,11 @@ class Reindex:
 
     def _put_in_order(self, catalogue: Catalogue, ordered: NDArray[np.int64]) -> NDArray[np.int64]:
         """Copy staged rows into segments, by ordinal. Returns all the ordinals that are now in one."""
-        fresh = np.setdiff1d(catalogue.live_ordinals(), ordered)
+        # A removed image whose file is gone cannot be described, and is erased.
+        kept = np.array([at for at in _kept(catalogue).tolist() if at in self._staged], np.int64)
+        fresh = np.setdiff1d(kept, ordered)
         if len(fresh) and len(ordered) and fresh[0] < ordered[-1]:  # an older image was restored
-            self._segments, fresh, ordered = [], catalogue.live_ordinals(), ordered[:0]
+            self._segments, fresh, ordered = [], kept, ordered[:0]
         spaces = parse_profile(self.generation.profile, catalogue.blobs.uri).spaces
         columns = [THUMBNAIL, *(descriptor_column(space.key) for space in spaces)]
         for start in range(0, len(fresh), _SEGMENT_IMAGES):
@@ -174,3 +180,7 @@ class Reindex:
             replaces=len(now.state.segments),
             fit=fit,
         )
+
+
+def _kept(catalogue: Catalogue) -> NDArray[np.int64]:
+    return np.flatnonzero(catalogue.alive | catalogue.restorable())

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 from leafindex.index import LabelCheck
-from leafindex.records import Details, Origin
+from leafindex.records import Claim, Details, Origin
 from leafindex.server.keys import Role
 from leafindex.server.reviewer import ReviewState
 
@@ -34,6 +34,7 @@ class Image(Details):
     owner: str | None = None
     relabelled: bool = False
     conflict: tuple[str, ...] = ()
+    claims: tuple[Claim, ...] = ()
 
 
 class Match(Image):

@@ -57,7 +57,7 @@ class Caller:
 
     def view[View: Image](self, record: Record, shape: type[View], **more: Any) -> View:
         """The one way in which a record leaves the server."""
-        fields = dict(record) | {"conflict": record.conflict}
+        fields = dict(record) | {"conflict": record.conflict, "claims": record.claims}
         if not self.curates:
             extra = {name: record.extra[name] for name in record.extra.keys() & self.public_fields}
             fields = {name: fields[name] for name in fields.keys() & self.public_fields}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from leafindex.errors import BadInputError
+from leafindex.records import Origin
 
 PART_ITEMS = 256
 
@@ -20,6 +21,12 @@ class Item:
     read: Callable[[], bytes]
     """Called only for a new image, perhaps later and on another thread. Raises `BadInputError` when
     the fault is the image's, and `OSError` when its storage is down."""
+    origin: Origin | None = None
+    """The claims behind the label. By default, it is the source's own."""
+    from_table: frozenset[str] = frozenset()
+    """The fields that `--metadata` gave."""
+    edited: bool = False
+    """A person changed its label in an export."""
 
 
 class Part(Protocol):

@@ -1,8 +1,9 @@
 """The index's records at one commit. A catalogue never changes, so queries need no lock."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,14 +12,16 @@ from numpy.typing import NDArray
 
 from leafindex.blobs.protocol import Blobs
 from leafindex.errors import NotFoundError, UsageError
-from leafindex.records import Record, clean_label
-from leafindex.store.segments import RECORD_SCHEMA, THUMBNAIL, read_rows, table_records
-from leafindex.store.state import State
-from leafindex.store.versions import Versions
+from leafindex.records import REPLACED, Record, clean_label
+from leafindex.store.segments import THUMBNAIL, read_rows, table_records
+from leafindex.store.state import RESTORABLE_SECONDS, State
+from leafindex.store.versions import FIELDS, Versions
 
 Where = Mapping[str, str | Sequence[str]]
 """Every field must equal its value, or one of its values. An empty value means "has none"."""
 Ordinals = NDArray[np.int64] | Sequence[int]
+
+_YES_OR_NO = {"true": "yes", "yes": "yes", "false": "", "no": ""}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +79,12 @@ class Catalogue:
         mask = self.alive
         for name, wanted in (where or {}).items():
             column = self.versions.column(name)
-            if len(column.values) == 1 and name not in RECORD_SCHEMA.names:
+            if len(column.values) == 1 and name not in FIELDS:
                 raise UsageError(f"no image has a field named {name!r}")
             texts = [wanted] if isinstance(wanted, str) else wanted
             cleaned = [clean_label(text) if name == "label" else text for text in texts]
+            if name == "conflict":
+                cleaned = [_YES_OR_NO.get(text.lower(), text) for text in texts]
             codes = [column.code_of.get(text or None, -1) for text in cleaned]
             mask = mask & np.isin(self.codes(name), codes)
         return mask
@@ -98,12 +103,40 @@ class Catalogue:
         """The ordinal of a live image."""
         return next(iter(self._live(self.versions.named("id", id))), None)
 
-    def id_from(self, source: str, stamp: str) -> str | None:
-        """The id of the image, live or removed, that was read from this very file."""
-        for ordinal in self.versions.named("origin", f"{source}\0{stamp}") if stamp else ():
-            if ordinal < len(self.current):
-                return self.id_of(ordinal)
-        return None
+    def recognise(self, id: str, pixels: str | None) -> str | None:
+        """The id under which the index knows this image, live or removed: by bytes, or else by pixels."""
+        if self.find(id) is not None or id in self.state.removed:
+            return id
+        if same := self._live(self.versions.named("pixels", pixels)) if pixels else ():
+            return self.id_of(same[0])
+        return self._removed_pixels.get(pixels) if pixels else None
+
+    @cached_property
+    def _removed_pixels(self) -> dict[str | None, str]:
+        return {one.pixels: id for id, one in self.state.tombstones.items()}
+
+    def seen_at(self, source: str) -> dict[int, str]:
+        """By ordinal, of the images that this file is known to hold, removed or not: its stamp then."""
+        found = {}
+        for ordinal in self.versions.named("source", source):
+            if ordinal < len(self.current) and self.current[ordinal] >= 0:
+                position, row = self.versions.locate(int(self.current[ordinal]))
+                for origin in self.versions.tables[position]["origins"][row].as_py():
+                    if origin["source"] == source and origin["stamp"] not in ("", REPLACED):
+                        found[ordinal] = origin["stamp"]
+        return found
+
+    def restorable(self) -> NDArray[np.bool_]:
+        """By ordinal: removed, and to be kept for now."""
+        mask, since = np.zeros(len(self.alive), bool), time.time() - RESTORABLE_SECONDS
+        for id, ordinal in self.state.removed.items():
+            tombstone = self.state.tombstone(id)
+            mask[ordinal] = tombstone.reason != "purged" and tombstone.time > since
+        return mask & (self.described >= 0)
+
+    def showing(self, alive: NDArray[np.bool_]) -> Catalogue:
+        """As if these were the live images, so that filters and names reach removed ones."""
+        return replace(self, alive=alive & (self.described >= 0), _codes={})
 
     def id_of(self, ordinal: int) -> str:
         position, row = self.versions.locate(int(self.current[ordinal]))

@@ -1,4 +1,4 @@
-"""Merge small segments, drop removed images, and delete the files that are then unneeded."""
+"""Merge small segments, drop removed images that are past restoring, and delete unneeded files."""
 
 import re
 import time
@@ -17,8 +17,8 @@ from leafindex.store.edits import (
     original_key,
     refuse_if_stale,
 )
-from leafindex.store.segments import RECORD_SCHEMA, STAGED, beside, read_columns, write_segment
-from leafindex.store.state import Commit, Segment
+from leafindex.store.segments import STAGED, beside, described_columns, read_columns, write_segment
+from leafindex.store.state import RESTORABLE_SECONDS, Commit, Segment
 from leafindex.store.store import Store
 
 GRACE_SECONDS = 3600
@@ -38,7 +38,8 @@ class Swept:
 def rewrite(store: Store) -> int:
     """One commit, or none if all is tidy. Returns how many removed images it dropped."""
     while True:
-        before, started = store.refresh(), time.time()
+        newest, started = store.refresh(), time.time()
+        before = newest.showing(newest.alive | newest.restorable())
         described = [one for one in before.state.segments if one.described]
         groups = list(_groups(described))
         untouched = [len(group) == 1 and _is_whole(before, group[0]) for group in groups]
@@ -70,7 +71,7 @@ def _switch(
         later = now.state.segments[len(before.state.segments) :]
         planned = (
             now.state.epoch == before.state.epoch
-            and not now.alive[dropped].any()
+            and not (now.alive | now.restorable())[dropped].any()
             and not any(np.isin(one.ordinals(), dropped).any() for one in later)
         )
         replaces = len(before.state.segments)
@@ -113,14 +114,14 @@ def _merge(catalogue: Catalogue, group: Sequence[Segment]) -> Segment | None:
     if not len(ordinals):
         return None
     old = pa.concat_tables(
-        read_columns(catalogue.blobs, one.key, None).drop_columns(RECORD_SCHEMA.names).take(live)
+        described_columns(read_columns(catalogue.blobs, one.key, None)).take(live)
         for one, live in zip(group, rows, strict=True)
     )
     table = beside(catalogue.table(ordinals), old)
     return Segment.of(write_segment(catalogue.blobs, table), ordinals.tolist(), described=True)
 
 
-def sweep(store: Store, grace: float = GRACE_SECONDS) -> Swept:
+def sweep(store: Store, grace: float = GRACE_SECONDS, *, purge: bool = False) -> Swept:
     """Delete replaced files past their grace, erased images' originals, and crashed writers' litter."""
     now, catalogue = time.time(), store.refresh()
     state = catalogue.state
@@ -140,17 +141,21 @@ def sweep(store: Store, grace: float = GRACE_SECONDS) -> Swept:
     doomed = [blob for blob in doomed if _OUR_NAME.fullmatch(blob.key)]
     for blob in doomed:
         store.blobs.delete(blob.key)
-    for blob in store.blobs.list("originals") if state.removed else ():
+    since = now if purge else now - RESTORABLE_SECONDS
+    withdrawn = {id for id, when in state.withdrawn.items() if when <= since}
+    for blob in store.blobs.list("originals") if state.removed or withdrawn else ():
         id = blob.key.rpartition("/")[2]
         # Checked afresh each time: a restore followed by a new upload needs this very file.
-        if _is_erased(catalogue, id) and _is_erased(store.refresh(), id):
+        if _is_unneeded(catalogue, id, withdrawn) and _is_unneeded(store.refresh(), id, withdrawn):
             store.blobs.delete(original_key(id))
             doomed.append(blob)
-    if ripe:
-        store.commit(lambda _: Commit(swept=ripe))
+    if ripe or withdrawn:
+        store.commit(lambda _: Commit(swept=(*ripe, *withdrawn)))
     return Swept(len(doomed), sum(blob.size for blob in doomed))
 
 
-def _is_erased(catalogue: Catalogue, id: str) -> bool:
-    ordinal = catalogue.state.removed.get(id)
-    return ordinal is not None and catalogue.described[ordinal] < 0
+def _is_unneeded(catalogue: Catalogue, id: str, withdrawn: set[str]) -> bool:
+    ordinal = catalogue.state.removed.get(id, catalogue.find(id))
+    if ordinal is None or catalogue.described[ordinal] < 0:
+        return ordinal is not None
+    return id in withdrawn and all(one.stamp for one in catalogue.records([ordinal])[0].origins)

@@ -1,25 +1,28 @@
-"""The changes a writer can make. Each decides afresh against the catalogue it commits on."""
+"""Collect one commit's changes to records, writing each into that record's history."""
 
+import hashlib
+import json
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leafindex.errors import NotFoundError, StoreError
-from leafindex.records import Record
+from leafindex.errors import StoreError
+from leafindex.records import Change, Record
 from leafindex.store.catalogue import Catalogue, Ordinals
 from leafindex.store.segments import records_table, write_segment
-from leafindex.store.state import Commit, Segment
+from leafindex.store.state import EVERY_ARCHIVE, Action, Commit, Reason, Segment, Tombstone
 from leafindex.store.store import Store
 
 UNCOMMITTED_SECONDS = 6 * 3600
 """A segment must be committed this soon; later, compaction may take it for litter."""
+_HISTORY_LENGTH = 50
+_UNTRACKED = {"history", "pixels", "sighting", "held"}
 
-Outcome = Literal["added", "updated", "unchanged", "outdated", "removed"]
-"""`outdated`: unchanged, though its only source now says something else."""
+Select = Callable[[Catalogue], Ordinals]
 
 
 class StaleSegmentError(StoreError):
@@ -33,7 +36,7 @@ class WrittenSegment:
     key: str
     records: Sequence[Record]
     generation: str
-    written: float = field(default_factory=time.time)
+    written: float = field(default_factory=lambda: time.time())
 
 
 def refuse_if_stale(written: float) -> None:
@@ -45,76 +48,126 @@ def original_key(id: str) -> str:
     return f"originals/{id}"
 
 
-def add_images(
-    store: Store,
-    written: Sequence[WrittenSegment],
-    seen_again: Sequence[Record] = (),
-    *,
-    overwrite: bool = False,
-    finished: Mapping[str, int] | None = None,
-) -> list[tuple[Outcome, Record]]:
-    """Commit new images, and new sightings of known ones. One result for each record, in order."""
-    results: list[tuple[Outcome, Record]] = []
-
-    def plan(catalogue: Catalogue) -> Commit | None:
-        results.clear()
-        batch = _Batch(catalogue, seen_again, overwrite)
-        segments = []
-        for segment in written:
-            if segment.generation != catalogue.state.generation.name:
-                raise StaleSegmentError("the index was reindexed meanwhile: run the command again")
-            refuse_if_stale(segment.written)
-            ordinals = []
-            for record in segment.records:
-                results.append(batch.merge(record) or batch.add(record))
-                ordinals.append(batch.added[record.id][0] if results[-1][0] == "added" else -1)
-            segments.append(Segment.of(segment.key, ordinals, described=True))
-        results.extend(batch.merge(record) or ("removed", record) for record in seen_again)
-        segments = [part for part in segments if part.runs] + record_segments(
-            catalogue, batch.changed
-        )
-        return (
-            Commit(segments=tuple(segments), finished=dict(finished or {}))
-            if segments or finished
-            else None
-        )
-
-    store.commit(plan)
-    return results
+def archive_name(source: str) -> str:
+    """For a commit, which holds no path: a digest of the archive that this is or lies in."""
+    return hashlib.sha256(source.rsplit("!/", 1)[0].encode()).hexdigest()[:16]
 
 
-class _Batch:
-    def __init__(self, catalogue: Catalogue, expected: Sequence[Record], overwrite: bool) -> None:
-        self._catalogue, self._overwrite = catalogue, overwrite
-        found = [at for record in expected if (at := catalogue.find(record.id)) is not None]
-        self._fetched = dict(zip(found, catalogue.records(found), strict=True))
-        self.added: dict[str, tuple[int, Record]] = {}
-        self.changed: dict[int, Record] = {}
+class Edit:
+    """Made afresh for each attempt at a commit, on the catalogue that it would follow."""
 
-    def add(self, record: Record) -> tuple[Outcome, Record]:
-        self.added[record.id] = self._catalogue.state.next_ordinal + len(self.added), record
-        return "added", record
+    def __init__(self, catalogue: Catalogue, action: Action, by: str | None = None) -> None:
+        self.catalogue, self._action, self._by = catalogue, action, by
+        self._stored: dict[int, Record] = {}
+        self._changed: dict[int, Record] = {}
+        self._segments: list[Segment] = []
+        self._added: dict[str, int] = {}
+        self._removed: dict[str, int] = {}
+        self._tombstones: dict[str, Tombstone] = {}
+        self._restored: dict[str, None] = {}
 
-    def merge(self, record: Record) -> tuple[Outcome, Record] | None:
-        """None if the image is new."""
-        if record.id in self._catalogue.state.removed:
-            return "removed", record
-        if record.id in self.added:
-            ordinal, known = self.added[record.id]
-        elif (found := self._catalogue.find(record.id)) is not None:
-            ordinal, known = found, self._fetched.get(found) or self._catalogue.records([found])[0]
-        else:
+    def fetch(self, ordinals: Ordinals) -> list[Record]:
+        """Records as they are with this edit. Many at once are much quicker."""
+        unread = [at for at in dict.fromkeys(map(int, ordinals)) if at not in self._stored]
+        self._stored.update(zip(unread, self.catalogue.iterate(unread), strict=True))
+        return [self._changed.get(int(at)) or self._stored[int(at)] for at in ordinals]
+
+    def find(self, id: str) -> int | None:
+        """The ordinal of an image that is live with this edit."""
+        if id in self._restored:
+            return self.catalogue.state.removed[id]
+        return None if id in self._removed else self._added.get(id, self.catalogue.find(id))
+
+    def tombstone(self, id: str) -> Tombstone | None:
+        state = self.catalogue.state
+        stands = id in state.removed and id not in self._restored
+        return self._tombstones.get(id) or (state.tombstone(id) if stands else None)
+
+    def add(self, record: Record) -> int:
+        """A row of a written segment, which `include` must then be given. Returns its ordinal."""
+        self._added[record.id] = ordinal = self.catalogue.state.next_ordinal + len(self._added)
+        self._stored[ordinal] = record
+        return ordinal
+
+    def include(self, written: WrittenSegment, ordinals: Sequence[int]) -> None:
+        if written.generation != self.catalogue.state.generation.name:
+            raise StaleSegmentError("the index was reindexed meanwhile: run the command again")
+        refuse_if_stale(written.written)
+        if (segment := Segment.of(written.key, ordinals, described=True)).runs:
+            self._segments.append(segment)
+
+    def put(self, ordinal: int, record: Record) -> Record:
+        self._changed[int(ordinal)] = record
+        return record
+
+    def remove(self, ordinal: int, reason: Reason) -> None:
+        (record,) = self.fetch([ordinal])
+        self._restored.pop(record.id, None)
+        if record.id not in self.catalogue.state.removed:
+            self._removed[record.id] = int(ordinal)
+        self.mark(record.id, Tombstone(reason=reason, time=time.time(), pixels=record.pixels))
+        self.put(ordinal, record)
+
+    def mark(self, id: str, tombstone: Tombstone) -> None:
+        self._tombstones[id] = tombstone
+
+    def restore(self, id: str) -> Record | None:
+        """None if it is erased already. It can then be added again."""
+        self._restored[id], ordinal = None, self.catalogue.state.removed[id]
+        if self.catalogue.described[ordinal] < 0:
             return None
-        known = self.changed.get(ordinal, known)
-        if known == record:
-            return "unchanged", known
-        merged = known.merged_with(record, overwrite=self._overwrite)
-        if merged != known:
-            self.changed[ordinal] = merged
-        if merged.fields() != known.fields():
-            return "updated", merged
-        behind = len(merged.origins) == 1 and merged != known.merged_with(record, overwrite=True)
-        return "outdated" if behind else "unchanged", merged
+        return self.put(ordinal, self.fetch([ordinal])[0])
+
+    def commit(self, **more: Any) -> Commit | None:
+        """None if nothing has changed. `more` are further fields of the commit."""
+        records, reopened, told = {}, set(), 0
+        for ordinal, record in self._changed.items():
+            stored = self._stored[ordinal]
+            if change := self._change(stored, record):
+                history = (*record.history, change)[-_HISTORY_LENGTH:]
+                record, told = record.model_copy(update={"history": history}), told + 1
+            if record != stored:
+                records[ordinal] = record
+            if (
+                record.id in self._tombstones
+                or record.id in self._restored
+                or record.owner != stored.owner
+            ):
+                reopened |= {
+                    archive_name(one.source) for one in record.origins if "!/" in one.source
+                }
+        if self._restored.keys() - {record.id for record in self._changed.values()}:
+            reopened = {EVERY_ARCHIVE}  # nothing says where an erased image came from
+        segments = (*self._segments, *record_segments(self.catalogue, records))
+        if not (segments or self._tombstones or self._restored or more.keys() - {"undoable"}):
+            return None
+        return Commit(
+            action=self._action,
+            changed=told,
+            segments=segments,
+            removed=self._removed,
+            tombstones=self._tombstones,
+            restored=tuple(self._restored),
+            reopened=tuple(sorted(reopened)),
+            **more,
+        )
+
+    def _change(self, old: Record, new: Record) -> Change | None:
+        before, after = (one.model_dump(mode="json", exclude=_UNTRACKED) for one in (old, new))
+        names = [name for name in after if _unstamped(before[name]) != _unstamped(after[name])]
+        before, after = ({name: fields[name] for name in names} for fields in (before, after))
+        if (removed := new.id in self._removed) or new.id in self._restored:
+            before["removed"], after["removed"] = not removed, removed
+        number = self.catalogue.state.commit + 1
+        change = Change(
+            commit=number, by=self._by, before=json.dumps(before), after=json.dumps(after)
+        )
+        return change if after else None
+
+
+def _unstamped(value: Any) -> Any:
+    """A file that was only touched or tagged is no change to tell of."""
+    return [origin | {"stamp": None} for origin in value] if isinstance(value, list) else value
 
 
 def record_segments(catalogue: Catalogue, records: Mapping[int, Record]) -> list[Segment]:
@@ -135,44 +188,21 @@ def current_records(catalogue: Catalogue, ordinals: NDArray[np.int64]) -> list[S
 
 
 def change_records(
-    store: Store, select: Callable[[Catalogue], Ordinals], change: Callable[[Record], Record]
+    store: Store,
+    select: Select,
+    change: Callable[[Record], Record],
+    action: Action = "edit",
+    by: str | None = None,
+    *,
+    undoable: bool = True,
 ) -> list[Record]:
     """Apply `change` to the selected records in one commit; returns them as they then are."""
-    results: list[Record] = []
+    ordinals: list[int] = []
 
     def plan(catalogue: Catalogue) -> Commit | None:
-        ordinals = select(catalogue)
-        before = catalogue.records(ordinals)
-        results[:] = map(change, before)
-        rows = zip(ordinals, before, results, strict=True)
-        changed = {int(ordinal): new for ordinal, old, new in rows if new != old}
-        return Commit(segments=tuple(record_segments(catalogue, changed))) if changed else None
+        edit, ordinals[:] = Edit(catalogue, action, by), map(int, select(catalogue))
+        for ordinal, record in zip(ordinals, edit.fetch(ordinals), strict=True):
+            edit.put(ordinal, change(record))
+        return edit.commit(undoable=undoable)
 
-    store.commit(plan)
-    return results
-
-
-def remove_images(store: Store, select: Callable[[Catalogue], Ordinals]) -> list[Record]:
-    records: list[Record] = []
-
-    def plan(catalogue: Catalogue) -> Commit | None:
-        ordinals = list(dict.fromkeys(map(int, select(catalogue))))
-        records[:] = catalogue.records(ordinals)
-        removed = {record.id: ordinal for record, ordinal in zip(records, ordinals, strict=True)}
-        return Commit(removed=removed) if removed else None
-
-    store.commit(plan)
-    return records
-
-
-def restore_images(store: Store, ids: Iterable[str]) -> Catalogue:
-    """Lift tombstones. An image that is already erased can then be added again."""
-    restored = tuple(dict.fromkeys(ids))
-
-    def plan(catalogue: Catalogue) -> Commit | None:
-        for id in restored:
-            if id not in catalogue.state.removed:
-                raise NotFoundError(f"no removed image has the id {id!r}")
-        return Commit(restored=restored) if restored else None
-
-    return store.commit(plan)
+    return store.commit(plan).records(ordinals)

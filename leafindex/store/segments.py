@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from leafindex.blobs.protocol import Blobs
-from leafindex.records import Record
+from leafindex.records import Origin, Record
 from leafindex.store.sealed import damaged, read_sealed, write_sealed
 
 THUMBNAIL = "thumbnail"
@@ -18,19 +18,28 @@ STAGED = "staged"
 """The folder in which a reindex collects its work, for longer than a segment may stay uncommitted."""
 _ROWS_PER_GROUP = 128  # what reading one thumbnail costs
 
-_ORIGIN = pa.struct([(name, pa.string()) for name in ("source", "stamp", "label", "external_id")])
+_ORIGIN = pa.struct([(name, pa.string()) for name in Origin.model_fields])
+_CHANGE = pa.struct(
+    [("commit", pa.int64()), *((name, pa.string()) for name in ("by", "before", "after"))]
+)
 _TEXTS = ("id", "source", "label", "external_id", "genus", "family", "plant", "contributor")
+_MAP = pa.map_(pa.string(), pa.string())
 RECORD_SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in (*_TEXTS, "kind", "license", "owner")),
         ("date", pa.date32()),
         ("latitude", pa.float64()),
         ("longitude", pa.float64()),
-        ("extra", pa.map_(pa.string(), pa.string())),
+        ("extra", _MAP),
         ("origins", pa.list_(pa.field("element", _ORIGIN))),
         ("relabelled", pa.bool_()),
+        *((name, pa.string()) for name in ("pixels", "sighting", "held")),
+        ("given_by", _MAP),
+        ("former_taxa", _MAP),
+        ("history", pa.list_(pa.field("element", _CHANGE))),
     ]
 )
+_FORMAT_1_COLUMNS = RECORD_SCHEMA.names[: RECORD_SCHEMA.names.index("pixels")]
 
 
 _last_single: WeakKeyDictionary[Blobs, dict[str, pa.Table]] = WeakKeyDictionary()
@@ -62,6 +71,10 @@ def images_table(images: Sequence[DescribedImage], spaces: Sequence[str]) -> pa.
         columns[descriptor_column(space)] = [image.descriptors.get(space) for image in images]
     described = pa.table({name: pa.array(values, pa.binary()) for name, values in columns.items()})
     return beside(records_table([image.record for image in images]), described)
+
+
+def described_columns(table: pa.Table) -> pa.Table:
+    return table.select([name for name in table.column_names if name not in RECORD_SCHEMA.names])
 
 
 def beside(records: pa.Table, described: pa.Table) -> pa.Table:
@@ -104,8 +117,11 @@ def read_part(blobs: Blobs, key: str, columns: Sequence[str]) -> pa.Table:
 
 def read_records(blobs: Blobs, key: str) -> pa.Table:
     table = read_part(blobs, key, RECORD_SCHEMA.names)
-    if table.column_names != RECORD_SCHEMA.names:
+    if table.column_names not in (RECORD_SCHEMA.names, _FORMAT_1_COLUMNS):
         raise damaged(blobs, key, "lacks some columns")
+    for column in list(RECORD_SCHEMA)[table.num_columns :]:
+        blank = pa.scalar(None if column.type == pa.string() else [], column.type)
+        table = table.append_column(column, pa.repeat(blank, len(table)))
     return table.replace_schema_metadata().cast(RECORD_SCHEMA).combine_chunks()
 
 

@@ -22,15 +22,15 @@ class Store:
     def __init__(self, blobs: Blobs, state: State | None = None) -> None:
         """Opens at the newest commit or, to look at one that is only planned, at `state`."""
         self.blobs = blobs
-        self._log = Log(blobs)
+        self.log = Log(blobs)
         self._reading, self._writing = threading.Lock(), threading.Lock()
         self._start_epoch()
-        self.catalogue = self._load(state or self._log.latest(), None)
+        self.catalogue = self._load(state or self.log.latest(), None)
         """The newest catalogue seen, which may be behind other writers'."""
 
     def refresh(self) -> Catalogue:
         """Catch up with every writer."""
-        return self._advance(self._log.follow(self.catalogue.state))
+        return self._advance(self.log.follow(self.catalogue.state))
 
     def commit(self, plan: Callable[[Catalogue], Commit | None]) -> Catalogue:
         """Durably commit what `plan` makes of the newest catalogue; it runs again after a lost race."""
@@ -40,7 +40,7 @@ class Store:
                 commit = plan(catalogue)
                 if commit is None:
                     return catalogue
-                if state := self._log.append(catalogue.state, commit):
+                if state := self.log.append(catalogue.state, commit):
                     return self._advance(state)
 
     def _advance(self, state: State) -> Catalogue:

@@ -1,12 +1,13 @@
 """Read everything that the log names, and say what is wrong."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow.compute as pc
 
-from leafindex.errors import StoreError
+from leafindex.errors import BadInputError, StoreError
+from leafindex.images.decode import decode, pixel_digest
 from leafindex.records import image_id
 from leafindex.store.catalogue import Catalogue
 from leafindex.store.edits import original_key
@@ -16,21 +17,23 @@ from leafindex.store.segments import read_columns
 from leafindex.store.state import Segment
 
 
-def problems(catalogue: Catalogue) -> Iterator[str]:
+def problems(catalogue: Catalogue, sizes: Mapping[str, int]) -> Iterator[str]:
+    """`sizes` are the bytes of a vector, by column."""
     blobs, state = catalogue.blobs, catalogue.state
     try:
         if Log(blobs).replay(state.commit) != state:
             yield f"{blobs.uri}: the newest checkpoint disagrees with the commits: delete checkpoints/"
     except StoreError as error:
         yield str(error)
-    for key in filter(None, (state.generation.hash_model, state.fit, state.aliases)):
+    rejections = (mark.rejections for mark in state.finished.values() if not isinstance(mark, int))
+    for key in filter(None, (state.generation.hash_model, state.fit, state.aliases, *rejections)):
         try:
             read_sealed(blobs, key)
         except StoreError as error:
             yield str(error)
     for segment in state.segments:
         try:
-            yield from _segment_problems(catalogue, segment)
+            yield from _segment_problems(catalogue, segment, sizes)
         except StoreError as error:
             yield str(error)
     described = [segment.ordinals() for segment in state.segments if segment.described]
@@ -50,8 +53,15 @@ def problems(catalogue: Catalogue) -> Iterator[str]:
         yield from _original_problems(catalogue, id)
 
 
-def _segment_problems(catalogue: Catalogue, segment: Segment) -> Iterator[str]:
-    ids = read_columns(catalogue.blobs, segment.key, ["id"])["id"].to_pylist()
+def _segment_problems(
+    catalogue: Catalogue, segment: Segment, sizes: Mapping[str, int]
+) -> Iterator[str]:
+    table = read_columns(catalogue.blobs, segment.key, None)
+    ids = table["id"].to_pylist()
+    for name, size in sizes.items() if segment.described else ():
+        found = set(pc.unique(pc.binary_length(table[name])).to_pylist()) - {None, size}
+        if found:
+            yield f"{segment.key} has {found.pop() // 2} numbers in {name}, not {size // 2}: run `leafindex reindex`"
     if len(ids) != segment.rows:
         yield f"{segment.key} has {len(ids)} rows, and the log says {segment.rows}"
         return
@@ -66,7 +76,11 @@ def _segment_problems(catalogue: Catalogue, segment: Segment) -> Iterator[str]:
 def _original_problems(catalogue: Catalogue, id: str) -> Iterator[str]:
     name = f"{catalogue.blobs.uri}/{original_key(id)}"
     try:
-        if image_id(catalogue.blobs.read(original_key(id))) != id:
-            yield f"{name} fails its checksum: restore it from a backup"
+        data = catalogue.blobs.read(original_key(id))
+        # It may be the image as it was uploaded with other tags.
+        if image_id(data) != id and catalogue.recognise("", pixel_digest(decode(data, name))) != id:
+            raise BadInputError(name, "it is another image")
+    except BadInputError:
+        yield f"{name} fails its checksum: restore it from a backup"
     except FileNotFoundError:
         yield f"{name} is missing: restore it from a backup"

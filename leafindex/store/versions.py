@@ -3,7 +3,7 @@
 import bisect
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,9 @@ from leafindex.store.growing import Growing
 from leafindex.store.segments import RECORD_SCHEMA
 
 _FEW_ROWS = 32  # are quicker sliced than taken
-_NOT_FIELDS = ("extra", "origins", "relabelled")
+_NOT_FIELDS = ("extra", "origins", "relabelled", "given_by", "former_taxa", "history")
+FIELDS = frozenset({*RECORD_SCHEMA.names, *TAXON_FIELDS, "conflict"})
+"""A filter may name these though no image has a value."""
 
 
 class Column:
@@ -49,7 +51,8 @@ class Versions:
         self._names: dict[str, dict[str, tuple[int, ...]]] = {
             "id": {},
             "external_id": {},
-            "origin": {},
+            "pixels": {},
+            "source": {},
         }
         self._tables_named = dict.fromkeys(self._names, 0)
         self._lock = threading.Lock()
@@ -88,7 +91,7 @@ class Versions:
             if unread := self.tables[column.tables_read :]:
                 column.extend(_texts(pa.concat_tables(unread), field))
                 column.tables_read += len(unread)
-            if len(column.values) == 1 and field not in (*RECORD_SCHEMA.names, *TAXON_FIELDS):
+            if len(column.values) == 1 and field not in FIELDS:
                 del self._columns[field]  # callers choose the names, so misses must not pile up
             return column
 
@@ -97,8 +100,16 @@ class Versions:
         chunks = [chunk for table in self.tables for chunk in table["relabelled"].chunks]
         return np.asarray(pa.chunked_array(chunks, pa.bool_()), np.bool_)
 
+    def changed_by(self, commits: Container[int]) -> Iterator[tuple[int, int]]:
+        """(commit, version) for each of these commits in a version's history."""
+        for table, start in zip(self.tables[:], self._starts, strict=False):
+            numbers = pc.struct_field(pc.list_flatten(table["history"]), "commit").to_pylist()
+            rows = pc.list_parent_indices(table["history"]).to_pylist()
+            found = zip(numbers, rows, strict=True)
+            yield from ((number, start + row) for number, row in found if number in commits)
+
     def named(self, field: str, name: str) -> tuple[int, ...]:
-        """Ordinals of which some version had this `id`, `external_id` or `origin` (source, NUL, stamp)."""
+        """Ordinals of which some version had this `id`, `pixels`, `external_id` or `source`."""
         with self._lock:
             names = self._names[field]
             for position in range(self._tables_named[field], len(self.tables)):
@@ -113,17 +124,21 @@ class Versions:
 def _texts(table: pa.Table, field: str) -> pa.ChunkedArray:
     if field in RECORD_SCHEMA.names and field not in _NOT_FIELDS:
         return table[field].cast(pa.string())
-    return pc.map_lookup(table["extra"], pa.scalar(field), "first")
+    further = pc.map_lookup(table["extra"], pa.scalar(field), "first")
+    if field != "conflict":
+        return further
+    # A record that a file gives a label lacks one only if that is disputed, or a curator took it away.
+    origins, claimed = pc.list_flatten(table["origins"]), np.zeros(len(table), bool)
+    labels = pc.coalesce(*(pc.struct_field(origins, name) for name in ("label", "table_label")))
+    claimed[pc.list_parent_indices(table["origins"]).filter(pc.is_valid(labels))] = True
+    unsettled = pc.and_not(pc.is_null(table["label"]), table["relabelled"])
+    return pc.if_else(pc.and_(unsettled, claimed), "yes", further)
 
 
 def _names_in(table: pa.Table, field: str) -> Iterator[tuple[int, str | None]]:
-    if field != "origin":
+    if field != "source":
         yield from enumerate(table[field].to_pylist())
-    if field != "id":
-        origins = pc.list_flatten(table["origins"])
-        parts = ("source", "stamp") if field == "origin" else (field,)
-        names = pc.binary_join_element_wise(
-            *(pc.struct_field(origins, part) for part in parts), "\0"
-        )
+    if field in ("source", "external_id"):
+        names = pc.struct_field(pc.list_flatten(table["origins"]), field)
         rows = pc.list_parent_indices(table["origins"])
         yield from zip(rows.to_pylist(), names.to_pylist(), strict=True)

@@ -11,8 +11,11 @@ import pytest
 import leafindex
 from leafindex.blobs.folder import FolderBlobs
 from leafindex.ingest import driver
+from tests.helpers import ROOT
 from tests.reliability.tiny import contents, create, image
 
+FORMAT_1 = ROOT / "tests/release/format-1/tiny"
+"""What `fresh` makes, as format 1 wrote it."""
 BEFORE = {1: "one", 2: "relabelled", 4: "four"}
 
 
@@ -22,6 +25,28 @@ def ingest(index):
     )
 
 
+def undo_removal(index):
+    if index.removed():
+        index.undo()
+
+
+def rescan(index):
+    """One file holds one image, and then another."""
+    file = Path(f"{index.uri}.png")
+    if not file.exists():
+        file.write_bytes(image(20))
+        index.ingest(file, label="bulk", metadata=numbered(file, 20))
+    file.write_bytes(image(21, tag="longer"))
+    index.ingest(file, label="bulk", metadata=numbered(file, 21))
+
+
+def numbered(file, number):
+    (table := file.with_suffix(f".{number}.csv")).write_text(
+        f"file,external_id\n{file.name},{number}"
+    )
+    return table
+
+
 OPERATIONS = {
     "add": (lambda index: index.add(image(5), label="five", external_id=5), BEFORE | {5: "five"}),
     "relabel": (lambda index: index.relabel("1", "new"), BEFORE | {1: "new"}),
@@ -29,11 +54,15 @@ OPERATIONS = {
     "ingest": (ingest, BEFORE | dict.fromkeys(range(10, 15), "bulk")),
     "compact": (lambda index: index.compact(purge=True), BEFORE),
     "reindex": (lambda index: index.reindex(), BEFORE),
+    "rename": (lambda index: index.rename({"one": "uno"}), BEFORE | {1: "uno"}),
+    "undo": (undo_removal, BEFORE | {3: "three"}),
+    "replace": (rescan, BEFORE | {21: "bulk"}),
+    "migrate": (lambda index: index.relabel("1", "new"), BEFORE | {1: "new"}),
 }
 
 
 @pytest.fixture
-def fresh(tmp_path, monkeypatch):
+def fresh(tmp_path, monkeypatch, name):
     """Makes copies of one small index."""
     monkeypatch.setattr(driver, "_SEGMENT_IMAGES", 2)
     monkeypatch.setattr(driver, "ITEMS_PER_THREAD", 1)
@@ -47,12 +76,13 @@ def fresh(tmp_path, monkeypatch):
         index.relabel("2", "relabelled")
         index.remove("3")
     numbers = itertools.count()
-    return lambda: shutil.copytree(tmp_path / "original", tmp_path / f"copy-{next(numbers)}")
+    original = FORMAT_1 if name == "migrate" else tmp_path / "original"
+    return lambda: shutil.copytree(original, tmp_path / f"copy-{next(numbers)}")
 
 
 def assert_between(found, after):
     """Nothing lost or invented: each image is as it was, or as it was to become."""
-    for number in found.keys() | BEFORE.keys():
+    for number in (found.keys() | BEFORE.keys()) - {20}:  # 20 comes and goes within `rescan`
         assert found.get(number) in (BEFORE.get(number), after.get(number))
 
 

@@ -55,7 +55,10 @@ def test_a_purge_erases_every_byte_and_reports_what_remains(light, light_folder,
     assert (light.ingest(photos.parent).removed, len(light), light.verify()) == (1, 32, [])
 
 
-def test_replaced_files_wait_out_their_grace_and_litter_waits_longer(light, light_folder):
+def test_replaced_files_wait_out_their_grace_and_litter_waits_longer(
+    light, light_folder, monkeypatch
+):
+    monkeypatch.setattr("leafindex.store.catalogue.RESTORABLE_SECONDS", 0)
     light.remove(next(light.records()).id)
     reader = light._snapshots.catalogue()
     names = "a" * 32, "b" * 32, "not ours"
@@ -65,10 +68,10 @@ def test_replaced_files_wait_out_their_grace_and_litter_waits_longer(light, ligh
     for path in (old, foreign):
         os.utime(path, (time.time() - 86_400,) * 2)
     answer = light.search(leaf_bytes())
-    assert (light.compact().files_waiting, fresh.exists(), old.exists()) == (1, True, False)
+    assert (light.compact().files_waiting, fresh.exists(), old.exists()) == (2, True, False)
     assert reader.cells([5], ["thumbnail"])[0]["thumbnail"]
     assert light.search(leaf_bytes()) == answer
-    assert (compaction.sweep(light._store, grace=0).files, fresh.exists()) == (1, True)
+    assert (compaction.sweep(light._store, grace=0).files, fresh.exists()) == (2, True)
     assert foreign.exists()
     commit = light.info().commit
     assert (light.compact().files_waiting, light.info().commit) == (0, commit)
@@ -76,6 +79,7 @@ def test_replaced_files_wait_out_their_grace_and_litter_waits_longer(light, ligh
 
 @pytest.mark.parametrize("how", ["compact", "reindex"])
 def test_writes_made_during_a_rewrite_are_kept(light, light_folder, monkeypatch, how):
+    monkeypatch.setattr("leafindex.store.catalogue.RESTORABLE_SECONDS", 0)
     first, second, third, *_ = light.records()
     light.remove(first.id)
     module, rival = compaction if how == "compact" else reindex, leafindex.open(light_folder)

@@ -1,6 +1,7 @@
 """Images and a channel so cheap that thousands of writes take seconds."""
 
 import numpy as np
+from PIL.PngImagePlugin import PngInfo
 
 import leafindex
 from tests.helpers import encoded
@@ -24,9 +25,11 @@ def create(folder, channel=Colour):
     return leafindex.open(folder, create=True, profile=profile)
 
 
-def image(number):
+def image(number, tag=None):
+    """With a `tag`, as a photo manager would save it again: other bytes, the same pixels."""
     colour = (number % 256, number // 256 % 256, number // 65536 + 1)
-    return encoded(np.full((16, 16, 3), colour, np.uint8), "PNG")
+    (tags := PngInfo()).add_text("Keywords", tag or "")
+    return encoded(np.full((16, 16, 3), colour, np.uint8), "PNG", pnginfo=tags if tag else None)
 
 
 def contents(index):

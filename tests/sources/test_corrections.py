@@ -57,10 +57,12 @@ def test_a_merge_is_one_commit_and_holds_for_later_images(empty, photos):
     assert empty.labels() == {"Drawn willow": 2, "Timber": 6}
 
 
-def test_a_rename_can_be_undone_moves_the_genus_and_settles_conflicts(empty):
+def test_a_rename_can_be_undone_moves_the_genus_and_settles_conflicts(empty, tmp_path):
     moved = empty.add(leaf_bytes(), label="Sorbus aria", genus="Sorbus").id
-    for label in ("oak", "Oak"):
-        disputed = empty.add(leaf_bytes(seed=101), label=label).id
+    empty.ingest(
+        write(tmp_path / "in", dict.fromkeys(["oak/1.jpg", "Oak/1.jpg"], leaf_bytes(seed=101)))
+    )
+    (disputed,) = (record.id for record in empty.records({"conflict": "yes"}))
     empty.rename({"Sorbus aria": "Aria edulis", "Oak": "oak"})
     assert (empty.get(moved).genus, empty.get(disputed).label) == ("Aria", "oak")
     empty.rename({"Aria edulis": "Sorbus aria"})
@@ -68,6 +70,7 @@ def test_a_rename_can_be_undone_moves_the_genus_and_settles_conflicts(empty):
 
 
 def test_renames_that_could_mean_two_things_are_refused(empty):
+    empty.add(leaf_bytes(), label="a")
     empty.rename({"a": "b"})
     for names in ({"x": "y", "y": "z"}, {"a": "c"}, {"x": " "}):
         with pytest.raises(UsageError):

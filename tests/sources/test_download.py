@@ -7,6 +7,7 @@ from leafindex.sources import download
 from leafindex.sources.collection import Collection
 from leafindex.sources.download import Downloader, is_public
 from tests.helpers import leaf_bytes
+from tests.reliability.tiny import create, image
 from tests.sources.helpers import read, write
 
 fetch = Downloader(allow_private=True).fetch
@@ -135,3 +136,27 @@ def test_a_secret_that_changes_nightly_leaves_the_source_as_it_was(tmp_path, pat
 def test_a_token_that_alone_names_the_image_counts_across_tables(tmp_path):
     first, second = (sources_of(tmp_path, f"https://example.org/v1/get?token={n}") for n in "ab")
     assert first != second
+
+
+def test_one_picture_from_many_urls_is_rejected_and_tried_again(web, tmp_path):
+    web.pages = {f"/{n}.png": image(99) for n in range(6)} | {
+        "/a.png": image(50),
+        "/b.png": image(50),
+    }
+    rows = "".join(f"{web.url}{page},label {n % 3 * (n < 6)}\n" for n, page in enumerate(web.pages))
+    (table := tmp_path / "t.csv").write_text(f"url,label\n{rows}")
+    with create(tmp_path / "index") as index:
+        report = index.ingest(table, allow_private=True)
+        assert sorted(error.source[-5:] for error in report.rejections) == [
+            f"{n}.png" for n in range(6)
+        ]
+        assert (report.added, report.unchanged, report.updated, report.conflicts, len(index)) == (
+            1,
+            1,
+            0,
+            {},
+            1,
+        )
+        web.pages |= {f"/{n}.png": image(n) for n in range(5)}
+        report = index.ingest(table, allow_private=True)
+        assert (report.added, report.rejected, len(index), web.hits["/a.png"]) == (5, 1, 6, 1)

@@ -6,7 +6,7 @@ import leafindex
 from leafindex.blobs import open_blobs
 from leafindex.store import log
 from leafindex.store.log import Log, commit_key
-from leafindex.store.state import Commit, Generation, Segment
+from leafindex.store.state import FORMAT_VERSION, Commit, Generation, Segment
 from tests.helpers import leaf_bytes
 
 
@@ -49,8 +49,10 @@ def test_a_gap_or_a_flipped_byte_is_named(started, tmp_path):
 
 
 def test_a_newer_format_is_refused_with_the_remedy(started, tmp_path):
-    started.append(started.latest(), Commit(format_version=2))
-    with pytest.raises(leafindex.StoreError, match=r"format version 2.*upgrade"):
+    started.append(started.latest(), Commit(format_version=FORMAT_VERSION + 1))
+    with pytest.raises(
+        leafindex.StoreError, match=rf"format version {FORMAT_VERSION + 1}.*upgrade"
+    ):
         leafindex.open(tmp_path)
 
 

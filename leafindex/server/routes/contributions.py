@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, File, Query, Response, UploadFile
+from fastapi import APIRouter, File, HTTPException, Query, Response, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
 from leafindex.records import Details
@@ -61,6 +61,15 @@ async def add_image(
     return caller.view(done.record, Contribution, duplicates=copies, check=done.check)
 
 
+@router.post("/images/{id:path}/restore", response_model_exclude_unset=True)
+async def restore_image(id: str, caller: Calling, service: Serving) -> Image:
+    """Undo a removal: one's own or, for a curator, any."""
+    by = caller.contributor()
+    if not (back := await service.edits.run(lambda: service.index.restore(id, by=by))):
+        raise HTTPException(410, "this image was erased; it can now be added again")
+    return caller.view(back[0], Image)
+
+
 @router.patch("/images/{id:path}", response_model_exclude_unset=True)
 async def change_image(id: str, changes: Details, caller: Calling, service: Serving) -> Image:
     """Only the fields that are sent change. Null clears one; in `extra`, an empty text does."""
@@ -70,6 +79,6 @@ async def change_image(id: str, changes: Details, caller: Calling, service: Serv
 
 @router.delete("/images/{id:path}", status_code=204)
 async def remove_image(id: str, caller: Calling, service: Serving) -> None:
-    """It stays out until `leafindex restore` lets it back in."""
+    """It can be restored for 30 days. Of an image that the collection holds too, only the upload goes."""
     by = caller.contributor()
     await service.edits.run(lambda: service.index.remove(id, by=by))

@@ -17,9 +17,10 @@ async def alive() -> dict[str, str]:
 
 
 @router.get("/readyz")
-async def ready(service: Serving) -> dict[str, str]:
-    """503 until the index is loaded and the models are warm."""
+def ready(service: Serving) -> dict[str, str]:
+    """503 until the index is loaded and the models are warm, and once another index has taken its place."""
     service.require_ready()
+    len(service.index)
     return {"status": "ready"}
 
 

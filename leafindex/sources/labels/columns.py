@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from leafindex.errors import BadInputError
-from leafindex.records import DETAIL_FIELDS, MAX_TEXT_LENGTH, printable
+from leafindex.records import DETAIL_FIELDS, MAX_TEXT_LENGTH, label_checksum, printable
 from leafindex.sources.labels.taxa import with_genus
 from leafindex.sources.streams import Readable
 from leafindex.sources.tables.cells import (
@@ -22,6 +22,8 @@ from leafindex.sources.tables.cells import (
 from leafindex.sources.tables.table import Table, read_table
 
 FILE, URL = "file", "url"
+EDITED = "label_checksum"
+"""In an export, a column. Among a row's fields only if its label was changed since."""
 
 _EPITHETS = "specificepithet speciesepithet epithet"
 _SPECIES = f"species scientificname speciesname taxonname taxon latinname {_EPITHETS}"
@@ -111,6 +113,8 @@ class ColumnMap:
             for name, cell in zip(self.names, cells, strict=True)
             if name and cell and not (cell in MISSING and name in _RESERVED)
         }
+        if EDITED in fields and fields[EDITED] == label_checksum(cells[0], fields.get("label")):
+            del fields[EDITED]
         if self._epithets and "genus" in fields and "label" in fields:
             fields["label"] = with_genus(fields["genus"], fields["label"])
         for name, at in self._taxon_ids:
@@ -205,7 +209,11 @@ def _field_names(header: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -
         fields[places[0]] = field
 
     if header[:3] == ("id", "source", "label") and FILE not in dict(chosen):  # an edited export
-        fields |= {at: "" for at, name in enumerate(header) if name.startswith("vector:")}
+        fields |= {
+            at: ""
+            for at, name in enumerate(header)
+            if name.startswith("vector:") or name == "conflict"
+        }
         fields |= {0: "", 1: FILE}
     for field, name in chosen:
         if name:

@@ -2,14 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from leafindex.blobs.files import File
 from leafindex.errors import BadInputError, UsageError
-from leafindex.records import clean_label, renamed
-from leafindex.sources.labels.columns import ReadOptions, fields_of
+from leafindex.records import MAX_NAME_LENGTH, Origin, clean_label, printable, renamed
+from leafindex.sources.labels.columns import EDITED, ReadOptions, fields_of
 from leafindex.sources.labels.metadata import load_metadata
 from leafindex.sources.part import Item
 from leafindex.sources.paths import STRAY_BYTES, decoded, steps, without_suffix
@@ -43,12 +43,12 @@ class Rules:
                 yield item
                 continue
             try:
-                fields = self._fields(item, reported)
+                ruled = self._ruled(item, reported)
             except BadInputError as error:
                 yield error
                 continue
-            if self._passes(fields):
-                yield Item(item.source, item.stamp, fields, item.read)
+            if self._passes(ruled.fields):
+                yield ruled
 
     def excludes(self, fields: dict[str, str]) -> bool:
         """Whether `where` drops an image with these fields, whichever file it turns out to be."""
@@ -56,19 +56,23 @@ class Rules:
             return False
         return not self._passes(self._settled(fields))
 
-    def _passes(self, fields: dict[str, str]) -> bool:
+    def _passes(self, fields: Mapping[str, str]) -> bool:
         return all(clean_label(fields.get(name, "")) in one for name, one in self.where.items())
 
-    def _fields(self, item: Item, reported: set[str]) -> dict[str, str]:
+    def _ruled(self, item: Item, reported: set[str]) -> Item:
         fields, encoding = dict(item.fields), self.options.name_encoding
         if stray := STRAY_BYTES.search(item.source):
             fields = {name: decoded(text, encoding) for name, text in fields.items()}
         if self.name_pattern:
             values = name_values(self.name_pattern, decoded(item.source, encoding))
             fields |= fields_of(values, item.source, replace(self.options, columns=()), reported)
-        if self.metadata:
-            fields |= load_metadata(self.metadata, self.options).fields(item.source)
-        fields = self._settled(fields)
+        table = (
+            load_metadata(self.metadata, self.options).fields(item.source) if self.metadata else {}
+        )
+        edited = bool(table.pop(EDITED, None)) and not self.label
+        fields.pop(EDITED, None)
+        origin = self._origin(fields.get("label"), self.label or table.get("label"), edited)
+        fields = self._settled(fields | table)
         for name, text in fields.items() if stray else ():
             if STRAY_BYTES.search(text):
                 raise BadInputError(
@@ -76,7 +80,21 @@ class Rules:
                     f"its {name} comes from a name that is not {encoding}: rename it, or give its "
                     f"encoding, as in --name-encoding cp1252, which reads {decoded(text, 'cp1252')!r}",
                 )
-        return fields
+        return Item(item.source, item.stamp, fields, item.read, origin, frozenset(table), edited)
+
+    def _origin(self, own: str | None, table: str | None, edited: bool) -> Origin:
+        claims = {}
+        for name, spelling, text in (
+            ("label", "as_given", own),
+            ("table_label", "table_as_given", table),
+        ):
+            if given := clean_label(printable(without_secrets(text or "")))[:MAX_NAME_LENGTH]:
+                claims[name] = self.aliases.get(given, given)
+                claims |= {spelling: given} if given in self.aliases else {}
+        if "label" in claims and claims["label"] == claims.get("table_label") and not edited:
+            claims["table_label"] = ""  # a table that agrees corrects nothing, and no longer does
+            claims.pop("table_as_given", None)
+        return Origin(source="", **claims)
 
     def _settled(self, fields: dict[str, str]) -> dict[str, str]:
         fields = {name: without_secrets(text) for name, text in fields.items()}
