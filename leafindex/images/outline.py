@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from leafindex.images.backdrop import Backdrop
+from leafindex.images.backdrop import Backdrop, inside_bars
 from leafindex.images.decode import Pixels
 from leafindex.images.geometry import resize_long_side
 
@@ -27,13 +27,18 @@ class Outline:
 def find_outline(pixels: Pixels, least_trust: float = 0) -> Outline | None:
     """The boundary of the picture's main leaf; None when nothing stands out well enough."""
     small = resize_long_side(pixels, _SEARCH_SIDE)
-    backdrop = Backdrop.fit(small)
-    contrast = backdrop.contrast(small)
-    leaf = _choose_leaf(small, contrast)
-    if leaf is None or (trust := _trust(backdrop, contrast, leaf)) < least_trust:
-        return None
-    contour = _trace(pixels, backdrop, contrast, leaf)
-    return None if contour is None else Outline(contour, trust)
+    outline = _outline_against(Backdrop.fit(small), pixels, small, least_trust)
+    # A rectangle may be the whole photograph, framed by bars that were taken for the backdrop.
+    if outline and not _is_rectangle(outline.contour, max(pixels.shape)):
+        return outline
+    rows, columns = inside_bars(pixels)
+    if (inner := pixels[rows, columns]).shape != pixels.shape:
+        small = resize_long_side(inner, _SEARCH_SIDE)
+        outline = _outline_against(Backdrop.fit(small), inner, small, least_trust)
+    for backdrop in [] if outline else Backdrop.fit_bare(small):
+        outline = outline or _outline_against(backdrop, inner, small, least_trust)
+    corner = np.array([columns.start, rows.start], np.float32)
+    return outline and Outline(outline.contour + corner, outline.trust)
 
 
 def otsu_outline(pixels: Pixels) -> Outline | None:
@@ -42,6 +47,17 @@ def otsu_outline(pixels: Pixels) -> Outline | None:
     _, dark = cv2.threshold(grey, 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)
     contour = _largest_contour(np.asarray(dark, np.uint8))
     return None if contour is None else Outline(contour, 1.0)
+
+
+def _outline_against(
+    backdrop: Backdrop, pixels: Pixels, small: Pixels, least_trust: float
+) -> Outline | None:
+    contrast = backdrop.contrast(small)
+    leaf = _choose_leaf(small, contrast)
+    if leaf is None or (trust := _trust(backdrop, contrast, leaf)) < least_trust:
+        return None
+    contour = _trace(pixels, backdrop, contrast, leaf)
+    return None if contour is None else Outline(contour, trust)
 
 
 def _choose_leaf(small: Pixels, contrast: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
@@ -56,25 +72,60 @@ def _choose_leaf(small: Pixels, contrast: NDArray[np.uint8]) -> NDArray[np.uint8
     masks: list[NDArray[np.uint8]] = [foreground * (regions == region) for region in largest]
     if len(masks) < 2:
         return masks[0] if masks else None
-    lab = cv2.cvtColor(small, cv2.COLOR_RGB2LAB)
-    return max(masks, key=lambda mask: _leafiness(np.asarray(lab, np.uint8), mask))
+    lab = np.asarray(cv2.cvtColor(small, cv2.COLOR_RGB2LAB), np.uint8)
+    leaf, *others = sorted(masks, key=lambda mask: _leafiness(lab, mask, foreground), reverse=True)
+    return _with_leaflets(lab, contrast, leaf, others)
 
 
-def _foreground(contrast: NDArray[np.uint8], level: float, stalk_width: int) -> NDArray[np.uint8]:
+def _with_leaflets(
+    lab: NDArray[np.uint8],
+    contrast: NDArray[np.uint8],
+    leaf: NDArray[np.uint8],
+    others: list[NDArray[np.uint8]],
+) -> NDArray[np.uint8]:
+    """The leaf, and those other regions of its colour to which the trace of a stalk leads."""
+    colour, area = np.array(cv2.mean(lab, leaf)[:3]), cv2.countNonZero(leaf)
+    alike = [
+        mask
+        for mask in others
+        if cv2.countNonZero(mask) > area / 25
+        and np.linalg.norm((cv2.mean(lab, mask)[:3] - colour) * (0.3, 1, 1)) < 12
+    ]
+    if not alike or np.median(contrast[leaf == 0]) > 6:  # in clutter, everything is linked
+        return leaf
+    stalks = _foreground(contrast, 14, stalk_width=7, faintest=2)
+    _, regions = cv2.connectedComponents(cv2.dilate(stalks, _STEP, iterations=2))
+    region = np.median(regions[leaf > 0])
+    return sum((mask for mask in alike if np.median(regions[mask > 0]) == region), leaf)
+
+
+def _foreground(
+    contrast: NDArray[np.uint8], level: float, stalk_width: int, faintest: float = 8
+) -> NDArray[np.uint8]:
     """A 0/1 mask of what is above `level`, plus the faint thin lines that hold leaflets together."""
     lines = cv2.morphologyEx(contrast, cv2.MORPH_TOPHAT, np.ones((stalk_width,) * 2, np.uint8))
     grain = lines[::3, ::3][contrast[::3, ::3] <= level]
-    line_level = max(8.0, 4 * float(np.percentile(grain, 75))) if grain.size else level
+    line_level = max(faintest, 4 * float(np.percentile(grain, 75))) if grain.size else level
     return ((contrast > level) | (lines > line_level)).astype(np.uint8)
 
 
-def _leafiness(lab: NDArray[np.uint8], mask: NDArray[np.uint8]) -> float:
+def _leafiness(
+    lab: NDArray[np.uint8], mask: NDArray[np.uint8], foreground: NDArray[np.uint8]
+) -> float:
     """Larger for big, central, evenly tinted regions; rulers, charts and labels are none of these."""
     points = cv2.findNonZero(mask).reshape(-1, 2)
-    (_, _), (length, breadth), _ = cv2.minAreaRect(points)
-    boxiness = len(points) / ((length + 1) * (breadth + 1))
+    hull = cv2.convexHull(points)
+    _, (length, breadth), _ = box = cv2.minAreaRect(hull)
+    # A straight needle fills its box too.
+    boxiness = len(points) / ((length + 1) * (breadth + 1)) if min(length, breadth) > 5 else 0
+    on_frame = _share_on_frame(mask)
     off_centre = np.abs(points.mean(axis=0) / mask.shape[::-1] - 0.5).max()
     mean, spread = (values.ravel() for values in cv2.meanStdDev(lab, mask=mask))
+    if spread[0] > 70:  # black on white: a QR code, whose corner squares are regions of their own
+        boxed = cv2.fillConvexPoly(mask.copy(), cv2.boxPoints(box).round().astype(np.int32), (1,))
+        hull = cv2.convexHull(cv2.findNonZero(cv2.bitwise_and(boxed, foreground)))
+    # Foliage that fills the picture has the picture's corners, and must not lose to a gap in it.
+    card = on_frame < 0.2 and _is_rectangle(hull, _SEARCH_SIDE)
     # Green, yellow, brown and red all lie on the yellow side of grey.
     tint = np.interp(mean[2] - 128, (0, 10), (0.3, 1))
     evenness = np.interp(np.hypot(spread[1], spread[2]), (14, 28), (1, 0.15))
@@ -82,10 +133,18 @@ def _leafiness(lab: NDArray[np.uint8], mask: NDArray[np.uint8]) -> float:
         np.sqrt(len(points))
         * tint
         * evenness
-        * np.interp(boxiness, (0.8, 0.9), (1, 0.15))
+        * (0.04 if card else np.interp(boxiness, (0.8, 0.9), (1, 0.15)))
         * np.interp(off_centre, (0.25, 0.45), (1, 0.2))
-        * np.interp(_share_on_frame(mask), (0.02, 0.2), (1, 0.2))
+        * np.interp(on_frame, (0.02, 0.2), (1, 0.2))
     )
+
+
+def _is_rectangle(points: cv2.typing.MatLike, picture_side: int) -> bool:
+    """Whether the points have four square corners, as a card or a QR code has, holes and all."""
+    hull = cv2.convexHull(points)
+    _, (length, breadth), _ = cv2.minAreaRect(hull)
+    broad = min(length, breadth) > 0.05 * picture_side
+    return broad and cv2.contourArea(hull) > 0.95 * length * breadth
 
 
 def _trace(
