@@ -16,13 +16,14 @@ FINEST_GRID = 37
 """The tiles a side that DINOv2 was trained with."""
 _MARGIN = 1.03
 _MASK_SIDE = 4 * FINEST_GRID
+_FRAME_PER_OVAL = 1.6
 
 
 class Tiles(NamedTuple):
     pixels: NDArray[np.uint8]
     """(n, 14, 14, 3)"""
     places: NDArray[np.float32]
-    """(n, 2): each centre's x and y, in fractions of the square that they were cut from."""
+    """(n, 2): each centre's x and y, in fractions of the rectangle that they were cut from."""
 
 
 def middle_tiles(pixels: Pixels, grid: int) -> Tiles:
@@ -30,7 +31,17 @@ def middle_tiles(pixels: Pixels, grid: int) -> Tiles:
     height, width = pixels.shape[:2]
     side = min(height, width)
     square = pixels[(height - side) // 2 :, (width - side) // 2 :][:side, :side]
-    return _cut(square, grid, np.arange(grid * grid))
+    return _cut(square, grid, grid, np.arange(grid * grid))
+
+
+def oval_tiles(pixels: Pixels, count: int) -> Tiles:
+    """`count` tiles in an oval of the picture's proportions: the corners seldom hold the subject."""
+    height, width = pixels.shape[:2]
+    cells = int(count * _FRAME_PER_OVAL)
+    rows = int(np.clip(round(np.sqrt(cells * height / width)), 1, count))
+    columns = max(cells // rows, -(-count // rows))
+    off_centre = np.square(_places(rows, columns) - 0.5).sum(axis=1)
+    return _cut(pixels, rows, columns, np.argsort(off_centre, kind="stable")[:count])
 
 
 def _square(leaf: LeafCutout) -> tuple[Pixels, NDArray[np.float32]]:
@@ -63,11 +74,16 @@ def leaf_tiles(leaf: LeafCutout, count: int, backdrop: float = 0) -> Tiles:
     grid = grids[max(0, fitting - 1)]
     covered = cover(grid)
     worth = (covered > 0) + cv2.GaussianBlur(covered, (0, 0), 2)
-    return _cut(square, grid, np.argsort(-worth.ravel(), kind="stable")[:count])
+    return _cut(square, grid, grid, np.argsort(-worth.ravel(), kind="stable")[:count])
 
 
-def _cut(square: Pixels, grid: int, cells: NDArray[np.int64]) -> Tiles:
-    rows, columns = np.divmod(cells, grid)
-    pixels = resize(square, grid * TILE_SIDE, grid * TILE_SIDE)
-    tiles = pixels.reshape(grid, TILE_SIDE, grid, TILE_SIDE, 3)[rows, :, columns]
-    return Tiles(tiles, ((np.stack([columns, rows], axis=1) + 0.5) / grid).astype(np.float32))
+def _places(rows: int, columns: int) -> NDArray[np.float32]:
+    down, across = np.divmod(np.arange(rows * columns), columns)
+    return np.asarray((np.stack([across, down], axis=1) + 0.5) / (columns, rows), np.float32)
+
+
+def _cut(pixels: Pixels, rows: int, columns: int, cells: NDArray[np.int64]) -> Tiles:
+    down, across = np.divmod(cells, columns)
+    pixels = resize(pixels, columns * TILE_SIDE, rows * TILE_SIDE)
+    tiles = pixels.reshape(rows, TILE_SIDE, columns, TILE_SIDE, 3)[down, :, across]
+    return Tiles(tiles, _places(rows, columns)[cells])
