@@ -8,6 +8,7 @@ import pkgutil
 import sys
 from collections.abc import Iterator
 from importlib.metadata import entry_points
+from typing import Any
 
 from leafindex.describe.channel import Channel
 
@@ -44,9 +45,8 @@ def _checked(found: object, use: str) -> type[Channel]:
     return found
 
 
-def _subclasses(base: type) -> Iterator[type[Channel]]:
-    direct: list[type[Channel]] = base.__subclasses__()
-    for one in direct:
+def _subclasses(base: Any) -> Iterator[type[Channel]]:
+    for one in base.__subclasses__():
         yield one
         yield from _subclasses(one)
 

@@ -8,7 +8,6 @@ from pydantic import Field
 from leafindex.describe.channel import Channel, Descriptors, Space, Tools
 from leafindex.describe.networks.spec import NetworkSpec
 from leafindex.images.picture import Picture
-from leafindex.images.tiles import FINEST_GRID, TILE_SIDE, leaf_tiles, middle_tiles
 from leafindex.images.tiles import FINEST_GRID, TILE_SIDE, leaf_tiles, middle_tiles, oval_tiles
 
 _FEATURES = {"small": 384, "base": 768, "large": 1024}

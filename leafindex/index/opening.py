@@ -9,7 +9,7 @@ from leafindex.blobs import open_blobs
 from leafindex.blobs.protocol import Blobs
 from leafindex.coordinator.snapshot import Backends, stored_profile
 from leafindex.describe.networks.runtime import Runtime
-from leafindex.describe.profile import DEFAULT_PROFILE, Profile, load_profile
+from leafindex.describe.profile import DEFAULT_PROFILE, Profile, built_in_profiles, load_profile
 from leafindex.distributed.connection import connect
 from leafindex.errors import NotFoundError, UsageError
 from leafindex.index.index import Index
@@ -73,6 +73,13 @@ def open(
 
 def _check_profile(held: Profile, wanted: Profile, name: str, uri: str) -> None:
     if wanted.descriptor_spec != held.descriptor_spec:
+        if name == held.name and name in built_in_profiles():  # as a nightly job goes on naming it
+            _log.info(
+                "The index keeps an earlier %s; `leafindex reindex --profile %s` renews it.",
+                name,
+                name,
+            )
+            return
         raise UsageError(
             f"{uri} was created with the profile {held.name}, which differs from {name}: "
             f"use another index, or change this one with `leafindex reindex --profile {name}`"

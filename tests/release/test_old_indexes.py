@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import leafindex
+from leafindex.sources.part import Item, ItemList
 from tests.helpers import leaf_bytes
 
 WRITTEN = {
@@ -24,7 +25,7 @@ WRITTEN = {
 @pytest.mark.parametrize("name", WRITTEN)
 def test_a_released_index_opens_whole(name, tmp_path):
     folder = shutil.copytree(Path(__file__).parent / name, tmp_path / "index")
-    with leafindex.open(folder, device="cpu") as index:
+    with leafindex.open(folder, device="cpu", profile=name.partition("/")[2]) as index:
         assert (index.verify(), index.labels()) == ([], WRITTEN[name])
         assert (index.get("upload").extra, str(index.get("Drawn oak 1").date)) == (
             {"site": "north"},
@@ -40,3 +41,25 @@ def test_a_released_index_opens_whole(name, tmp_path):
         with pytest.raises(leafindex.RemovedError):
             index.add(leaf_bytes("Drawn willow", 0))
         assert index.add(leaf_bytes(), label="Drawn oak").label == "renamed"
+
+
+def test_format_1_knows_a_tagged_file_and_keeps_its_removals_for_a_month(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "format-1/fast", tmp_path / "index")
+    with leafindex.open(folder, device="cpu") as index:
+        known = index.get("Drawn willow 1")
+        tagged = Item(
+            known.source,
+            "2",
+            {"label": "Drawn willow"},
+            lambda: leaf_bytes("Drawn willow", 1) + b"tag",
+        )
+        report = index._writer.ingest([ItemList((tagged,))], update=True)
+        assert (report.added, report.replaced, index.get("Drawn willow 1").label) == (
+            0,
+            [],
+            "relabelled",
+        )
+        assert [one.action for one in index.history()][:4] == ["ingest", "remove", "rename", "edit"]
+        index.compact()
+        assert index.restore("Drawn oak 0")[0].external_id == "Drawn oak 0"
+        assert (index.info().format_version, index.verify()) == (2, [])

@@ -122,7 +122,8 @@ def test_a_reindex_names_missing_sources_and_finds_moved_ones(empty, leaves, tmp
     (photos / "2.jpg").write_bytes(leaf_bytes())
     uri, commit = empty._store.blobs.uri, empty.info().commit
     done = run_cli("reindex", "--index", uri, status=1)
-    assert [line.split(": ")[0][-5:] for line in done.stderr.splitlines()[:2]] == ["1.jpg", "2.jpg"]
+    missing = [line for line in done.stderr.splitlines() if line.startswith("missing")]
+    assert [line.split(": ")[0][-5:] for line in missing] == ["1.jpg", "2.jpg"]
     assert empty.info().commit == commit
     empty.reindex(moved, leaves / "Drawn oak" / "2.jpg")
     assert (len(empty), empty.info().commit) == (5, commit + 1)
