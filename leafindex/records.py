@@ -186,9 +186,14 @@ class Record(Details):
     def new(
         cls, id: str, details: Details, source: str, stamp: str = "", owner: str | None = None
     ) -> Self:
-        origin = Origin(
-            source=source, stamp=stamp, label=details.label, external_id=details.external_id
-        )
+        given = {
+            "source": source,
+            "stamp": stamp,
+            **details.model_dump(include={"label", "external_id"}),
+        }
+        origin = Origin.model_validate(
+            dict.fromkeys(Origin.model_fields) | given
+        )  # as if read back
         return cls(id=id, source=source, origins=(origin,), owner=owner, **dict(details))
 
     @property

@@ -116,6 +116,9 @@ class Writer:
         """With `purge`, nothing is left of the images that are marked for it, nor of replaced files."""
         store, backends = self._store, self._snapshots.backends
         before = len(store.refresh().state.segments)
+        stored_profile(
+            store.catalogue
+        )  # a channel that cannot be loaded must not stop a purge halfway
         dropped = rewrite(store)
         if purge and store.catalogue.state.fit:  # a fit is made of its sample's descriptors
             self.refitter.now()
@@ -137,7 +140,8 @@ class Writer:
             check_code(catalogue.blobs.uri, catalogue.state.generation, profile)
         except ModelError as error:
             found.append(str(error))
-        sizes = {descriptor_column(one.key): 2 * one.dimension for one in profile.vector_spaces}
+        custom = (space for channel in profile.custom_channels for space in channel.spaces())
+        sizes = {descriptor_column(space.key): 2 * space.dimension for space in custom}
         return [*found, *problems(catalogue, sizes)]
 
     def reindex(

@@ -16,6 +16,7 @@ from leafindex.errors import (
     UsageError,
 )
 from leafindex.images.inputs import NamedImage
+from leafindex.images.picture import Picture
 from leafindex.ingest.extracting import describe_image, read_image, write_images
 from leafindex.records import DETAIL_FIELDS, Record, parse_details
 from leafindex.sources.labels.renames import LabelRow
@@ -128,7 +129,9 @@ def add_one(
         while True:
             catalogue = store.refresh()
             arriving = under_aliases(record, read_aliases(catalogue))
-            if id := catalogue.recognise(record.id, record.pixels):
+            if id := catalogue.recognise(
+                record.id, record.pixels
+            ) or catalogue.recognise_by_thumbnail("", Picture(pixels).thumbnail):
                 return _send_again(store, arriving.model_copy(update={"id": id}), image, by), False
             by.check_external_id(catalogue, record.external_id)
             generation = catalogue.state.generation

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 from leafindex.errors import BadInputError
@@ -124,16 +125,10 @@ class Driver:
     def _named(self, position: int, read: Record) -> Record:
         """With the id under which the index knows these pixels, if it does."""
         catalogue = self._selection.store.catalogue
-        if id := catalogue.recognise(read.id, read.pixels):
-            return read.model_copy(update={"id": id})
-        # Format 1 kept no digest of the pixels, but a thumbnail is made from them alone.
-        for ordinal in catalogue.seen_at(read.source):
-            (old,) = catalogue.records([ordinal])
-            if not old.pixels and catalogue.thumbnail(ordinal) == self._extractor.thumbnail(
-                position
-            ):
-                return read.model_copy(update={"id": old.id})
-        return read
+        id = catalogue.recognise(read.id, read.pixels) or catalogue.recognise_by_thumbnail(
+            read.source, partial(self._extractor.thumbnail, position)
+        )
+        return read.model_copy(update={"id": id}) if id else read
 
     def _settle(self, described: dict[int, Record], started: ExtractedBatch) -> None:
         """Finish the items that are under way, and start on these."""

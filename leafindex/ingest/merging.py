@@ -36,8 +36,10 @@ class Merger:
         self._is_gone = lru_cache(maxsize=4096)(_is_gone)
         self._holders: dict[str, str] = {}
         """By file that another image was known to be in: the id of the one that it holds now."""
-        self._members: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-        """By archive and id, for an image with several places in it: those that it was just seen at."""
+        self._members: defaultdict[str, set[str]] = defaultdict(set)
+        """By archive that is being read: the sources seen in it."""
+        self._repeated: defaultdict[str, set[str]] = defaultdict(set)
+        """Likewise, the ids of images that have several places in it, of which some may be gone."""
 
     def commit(
         self, written: Sequence[WrittenSegment], seen_again: Sequence[Record]
@@ -72,12 +74,10 @@ class Merger:
                 for at in catalogue.seen_at(source)
             ):
                 self._holders[source] = record.id
-            archive = source.rpartition(INSIDE)[0]
-            if (
-                archive
-                and sum(one.source.startswith(archive + INSIDE) for one in record.origins) > 1
-            ):
-                self._members[archive, record.id].add(source)
+            if archive := source.rpartition(INSIDE)[0]:
+                self._members[archive].add(source)
+                if sum(one.source.startswith(archive + INSIDE) for one in record.origins) > 1:
+                    self._repeated[archive].add(record.id)
         return results
 
     def settle(self, archives: Sequence[str]) -> tuple[list[tuple[Record, Record]], list[Record]]:
@@ -87,14 +87,17 @@ class Merger:
         """
         replaced: list[tuple[Record, Record]] = []
         settled: list[Record] = []
-        members = {key: seen for key, seen in self._members.items() if key[0] in archives}
+        members = {name: self._members.pop(name, set()) for name in archives}
+        repeated = [(name, id) for name in archives for id in self._repeated.pop(name, ())]
 
         def plan(catalogue: Catalogue) -> Commit | None:
             edit, replaced[:], settled[:] = Edit(catalogue, "replace"), [], []
-            for (archive, id), seen in members.items():
+            for archive, id in repeated:
                 if (ordinal := edit.find(id)) is not None:
                     (record,) = edit.fetch([ordinal])
-                    settled.append(edit.put(ordinal, self._only_at(record, archive, seen)))
+                    settled.append(
+                        edit.put(ordinal, self._only_at(record, archive, members[archive]))
+                    )
             for source, id in self._holders.items():
                 for ordinal in catalogue.seen_at(source):
                     (old,) = edit.fetch([ordinal])
@@ -113,11 +116,9 @@ class Merger:
                             )
             return edit.commit()
 
-        if members or self._holders:
+        if repeated or self._holders:
             self._store.commit(plan)
         self._holders.clear()
-        for key in members:
-            del self._members[key]
         return replaced, settled
 
     def _only_at(self, record: Record, archive: str, seen: set[str]) -> Record:

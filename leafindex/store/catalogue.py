@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from leafindex.blobs.protocol import Blobs
 from leafindex.errors import NotFoundError, UsageError
-from leafindex.records import REPLACED, Record, clean_label
+from leafindex.records import REPLACED, Record, clean_label, image_id
 from leafindex.store.segments import THUMBNAIL, read_rows, table_records
 from leafindex.store.state import RESTORABLE_SECONDS, State
-from leafindex.store.versions import FIELDS, Versions
+from leafindex.store.versions import EXTRA, FIELDS, LATER_FIELDS, Versions
 
 Where = Mapping[str, str | Sequence[str]]
 """Every field must equal its value, or one of its values. An empty value means "has none"."""
@@ -57,6 +57,11 @@ class Catalogue:
         """Codes of the images that vote as one and are left out together; 0 for an image alone."""
         return self.codes("plant", ordinals)
 
+    def column_of(self, field: str) -> str:
+        """A user's own further field comes before a column that leafindex has since given its name."""
+        own = f"{EXTRA}{field}"
+        return own if field in LATER_FIELDS and len(self.versions.column(own).values) > 1 else field
+
     def values(self, name: str) -> Sequence[str | None]:
         return self.versions.column(name).values
 
@@ -77,7 +82,8 @@ class Catalogue:
     def matching(self, where: Where | None) -> NDArray[np.bool_]:
         """By ordinal: alive, and passing the filter."""
         mask = self.alive
-        for name, wanted in (where or {}).items():
+        for given, wanted in (where or {}).items():
+            name = self.column_of(given)
             column = self.versions.column(name)
             if len(column.values) == 1 and name not in FIELDS:
                 raise UsageError(f"no image has a field named {name!r}")
@@ -114,6 +120,20 @@ class Catalogue:
     @cached_property
     def _removed_pixels(self) -> dict[str | None, str]:
         return {one.pixels: id for id, one in self.state.tombstones.items()}
+
+    def recognise_by_thumbnail(self, source: str, thumbnail: Callable[[], bytes]) -> str | None:
+        """For images from format 1, which have no digest of their pixels: in the same file, or purged."""
+        for ordinal in self.seen_at(source):
+            if not self.records([ordinal])[0].pixels and self.thumbnail(ordinal) == thumbnail():
+                return self.id_of(ordinal)
+        return (
+            self._purged_thumbnails.get(image_id(thumbnail())) if self._purged_thumbnails else None
+        )
+
+    @cached_property
+    def _purged_thumbnails(self) -> dict[str, str]:
+        tombstones = self.state.tombstones.items()
+        return {one.thumbnail: id for id, one in tombstones if one.thumbnail and not one.pixels}
 
     def seen_at(self, source: str) -> dict[int, str]:
         """By ordinal, of the images that this file is known to hold, removed or not: its stamp then."""

@@ -1,4 +1,4 @@
-"""How a record follows what its files, tables and curators say. docs/collections.md has the rules."""
+"""How a record follows what its files, tables and curators say. docs/changes.md has the rules."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping

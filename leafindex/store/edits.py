@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.errors import StoreError
-from leafindex.records import Change, Record
+from leafindex.records import Change, Record, image_id
 from leafindex.store.catalogue import Catalogue, Ordinals
 from leafindex.store.segments import records_table, write_segment
 from leafindex.store.state import EVERY_ARCHIVE, Action, Commit, Reason, Segment, Tombstone
@@ -105,7 +105,15 @@ class Edit:
         self._restored.pop(record.id, None)
         if record.id not in self.catalogue.state.removed:
             self._removed[record.id] = int(ordinal)
-        self.mark(record.id, Tombstone(reason=reason, time=time.time(), pixels=record.pixels))
+        thumbnail = (
+            None
+            if record.pixels or reason != "purged"
+            else image_id(self.catalogue.thumbnail(ordinal))
+        )
+        self.mark(
+            record.id,
+            Tombstone(reason=reason, time=time.time(), pixels=record.pixels, thumbnail=thumbnail),
+        )
         self.put(ordinal, record)
 
     def mark(self, id: str, tombstone: Tombstone) -> None:

@@ -83,6 +83,8 @@ class Tombstone(_Frozen):
     reason: Reason
     time: float
     pixels: str | None = None
+    thumbnail: str | None = None
+    """A digest of it, for want of `pixels`: format 1 kept none, and it is made from them alone."""
 
 
 class FinishedArchive(_Frozen):

@@ -18,7 +18,7 @@ from leafindex.store.state import Segment
 
 
 def problems(catalogue: Catalogue, sizes: Mapping[str, int]) -> Iterator[str]:
-    """`sizes` are the bytes of a vector, by column."""
+    """`sizes` are the bytes that a vector must have, by column."""
     blobs, state = catalogue.blobs, catalogue.state
     try:
         if Log(blobs).replay(state.commit) != state:
@@ -56,7 +56,7 @@ def problems(catalogue: Catalogue, sizes: Mapping[str, int]) -> Iterator[str]:
 def _segment_problems(
     catalogue: Catalogue, segment: Segment, sizes: Mapping[str, int]
 ) -> Iterator[str]:
-    table = read_columns(catalogue.blobs, segment.key, None)
+    table = read_columns(catalogue.blobs, segment.key, ["id", *sizes])
     ids = table["id"].to_pylist()
     for name, size in sizes.items() if segment.described else ():
         found = set(pc.unique(pc.binary_length(table[name])).to_pylist()) - {None, size}

@@ -16,7 +16,12 @@ from leafindex.store.segments import RECORD_SCHEMA
 
 _FEW_ROWS = 32  # are quicker sliced than taken
 _NOT_FIELDS = ("extra", "origins", "relabelled", "given_by", "former_taxa", "history")
-FIELDS = frozenset({*RECORD_SCHEMA.names, *TAXON_FIELDS, "conflict"})
+LATER_FIELDS = ("conflict", "pixels", "sighting", "held")
+EXTRA = "extra\0"
+"""Before a name, asks for the further field of that name."""
+FIELDS = frozenset(
+    {*RECORD_SCHEMA.names, *TAXON_FIELDS, "conflict", *(EXTRA + name for name in LATER_FIELDS)}
+)
 """A filter may name these though no image has a value."""
 
 
@@ -124,15 +129,14 @@ class Versions:
 def _texts(table: pa.Table, field: str) -> pa.ChunkedArray:
     if field in RECORD_SCHEMA.names and field not in _NOT_FIELDS:
         return table[field].cast(pa.string())
-    further = pc.map_lookup(table["extra"], pa.scalar(field), "first")
     if field != "conflict":
-        return further
+        return pc.map_lookup(table["extra"], pa.scalar(field.removeprefix(EXTRA)), "first")
     # A record that a file gives a label lacks one only if that is disputed, or a curator took it away.
     origins, claimed = pc.list_flatten(table["origins"]), np.zeros(len(table), bool)
     labels = pc.coalesce(*(pc.struct_field(origins, name) for name in ("label", "table_label")))
     claimed[pc.list_parent_indices(table["origins"]).filter(pc.is_valid(labels))] = True
     unsettled = pc.and_not(pc.is_null(table["label"]), table["relabelled"])
-    return pc.if_else(pc.and_(unsettled, claimed), "yes", further)
+    return pc.if_else(pc.and_(unsettled, claimed), "yes", pa.scalar(None, pa.string()))
 
 
 def _names_in(table: pa.Table, field: str) -> Iterator[tuple[int, str | None]]:

@@ -36,6 +36,8 @@ def wait_days(monkeypatch):
 def command(index, caplog):
     """Runs a command on the index in this process: its status, JSON lines and messages."""
 
+    caplog.set_level("INFO", "leafindex")
+
     def run(*arguments):
         done = CliRunner().invoke(
             app, [*map(str, arguments), "--index", index.uri, "--json"], catch_exceptions=False

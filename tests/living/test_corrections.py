@@ -184,3 +184,9 @@ def test_a_conflict_is_listed_until_it_is_settled(index, photos, command, tmp_pa
     index.relabel("1", "oak")
     (photos / "oak/z3.png").unlink()
     assert (index.ingest(photos).conflicts, index.info().conflicts, labels(index)) == ({}, 0, START)
+
+
+@pytest.mark.parametrize("name", ["sighting", "held", "conflict", "history"])
+def test_a_field_of_ones_own_may_have_any_name(index, name):
+    record = index.add(image(5), **{name: "12"})
+    assert list(index.records({name: "12"})) == [record]

@@ -147,3 +147,9 @@ def test_a_finished_archive_is_counted_as_it_was(index, tmp_path, monkeypatch):
     again = nightly(index, archive)
     assert (again.unchanged, again.removed, again.seen) == (1, 1, 3)
     assert list(map(str, again.rejections)) == list(map(str, first.rejections)) != []
+
+
+def test_identical_files_in_one_archive_are_both_kept(index, tmp_path):
+    archive = write_zip(tmp_path / "a.zip", dict.fromkeys(["ash/7.png", "elm/7.png"], image(7)))
+    for _ in range(2):
+        assert list(nightly(index, archive, update=True).conflicts.values()) == [("ash", "elm")]

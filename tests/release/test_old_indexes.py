@@ -63,3 +63,6 @@ def test_format_1_knows_a_tagged_file_and_keeps_its_removals_for_a_month(tmp_pat
         index.compact()
         assert index.restore("Drawn oak 0")[0].external_id == "Drawn oak 0"
         assert (index.info().format_version, index.verify()) == (2, [])
+        index.remove("Drawn birch 1", purge=True)
+        with pytest.raises(leafindex.RemovedError):
+            index.add(leaf_bytes("Drawn birch", 1) + b"tag")
