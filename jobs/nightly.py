@@ -17,8 +17,7 @@ import typer
 
 import leafindex
 from leafindex.cli.app import run
-from leafindex.cli.cluster import GpuShare, RayAddress, RedisUrls, Workers
-from leafindex.cli.options import IndexUri
+from leafindex.cli.options import GpuShare, IndexUri, RayAddress, RedisUrls, Workers
 
 _MOST_NAMED = 1000
 

@@ -8,9 +8,18 @@ import typer
 
 import leafindex
 from leafindex.cli import reading
-from leafindex.cli.cluster import GpuShare, RayAddress, Workers
 from leafindex.cli.console import INTERRUPTED, SOME_REJECTED, note
-from leafindex.cli.options import DEFAULT_INDEX, AsJson, Filters, IndexUri, Output, parse_filters
+from leafindex.cli.options import (
+    DEFAULT_INDEX,
+    AsJson,
+    Filters,
+    GpuShare,
+    IndexUri,
+    Output,
+    RayAddress,
+    Workers,
+    parse_filters,
+)
 from leafindex.cli.results import Results
 
 if TYPE_CHECKING:

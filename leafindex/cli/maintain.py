@@ -8,9 +8,18 @@ from typing import Annotated
 import typer
 
 import leafindex
-from leafindex.cli.cluster import GpuShare, RayAddress, RedisUrls, Workers
 from leafindex.cli.console import FAILED, note
-from leafindex.cli.options import DEFAULT_INDEX, AsJson, IndexUri, Output, parse_filters
+from leafindex.cli.options import (
+    DEFAULT_INDEX,
+    AsJson,
+    GpuShare,
+    IndexUri,
+    Output,
+    RayAddress,
+    RedisUrls,
+    Workers,
+    parse_filters,
+)
 from leafindex.cli.results import Results
 
 

@@ -9,9 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import leafindex
-from leafindex.cli.cluster import RedisUrls
 from leafindex.cli.console import FAILED, SOME_REJECTED, note
-from leafindex.cli.options import DEFAULT_INDEX, AsJson, Filters, IndexUri, Output, parse_filters
+from leafindex.cli.options import (
+    DEFAULT_INDEX,
+    AsJson,
+    Filters,
+    IndexUri,
+    Output,
+    RedisUrls,
+    parse_filters,
+)
 from leafindex.cli.reading import Encoding
 from leafindex.cli.results import Results
 

@@ -1,18 +1,45 @@
 """`leafindex serve`, and the commands that go with it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 import leafindex
-from leafindex.cli.cluster import RayAddress, RedisUrls
-from leafindex.cli.console import start_log
-from leafindex.cli.keys import KEYS_OPTION, add_key, revoke_key
-from leafindex.cli.options import DEFAULT_INDEX, IndexUri
+from leafindex.cli.console import note, start_log
+from leafindex.cli.options import DEFAULT_INDEX, IndexUri, RayAddress, RedisUrls
 from leafindex.server.settings import Settings
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")]
+KEYS_OPTION = typer.Option(
+    "--keys", envvar="LEAFINDEX_KEYS", metavar="FILE", help="The file that `add-key` writes."
+)
+
+
+def add_key(
+    name: Annotated[str, typer.Argument(help="Whose it is. Contributions belong to this name.")],
+    keys: Annotated[Path, KEYS_OPTION],
+    role: Annotated[
+        Literal["read", "contribute", "curate"],
+        typer.Option(help="A contributor changes only their own images; a curator, any."),
+    ] = "read",
+) -> None:
+    """Make a key for the server and print it. A running server accepts it at once."""
+    from leafindex.server.keys import add_key
+
+    print(add_key(keys, name, role))
+    note(f"This is the only copy of the key: {keys} holds just its digest.")
+
+
+def revoke_key(
+    name: Annotated[str, typer.Argument(help="The name it was made under.")],
+    keys: Annotated[Path, KEYS_OPTION],
+) -> None:
+    """End a key. A running server refuses it at once."""
+    from leafindex.server.keys import revoke_key
+
+    revoke_key(keys, name)
+    note(f"Revoked the key of {name}.")
 
 
 def serve(

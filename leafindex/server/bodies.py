@@ -1,11 +1,14 @@
-"""What /v1 answers. A field that the caller may not see is left out, not null."""
+"""What /v1 takes and answers. A field that the caller may not see is left out, not null."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from leafindex.index import LabelCheck
-from leafindex.records import Claim, Details, Origin
+from leafindex.records import MAX_TEXT_LENGTH, Claim, Details, Origin
 from leafindex.server.keys import Role
 from leafindex.server.reviewer import ReviewState
+from leafindex.server.settings import MAX_FILTERS
 
 Point = tuple[float, float]
 
@@ -122,3 +125,17 @@ class Status(_Body):
     images: int
     labels: int
     channels: list[str]
+
+
+Condition = Annotated[str, StringConstraints(pattern=r"^[^=]+=", max_length=MAX_TEXT_LENGTH)]
+
+
+class Strict(BaseModel):
+    """A misspelt or misplaced parameter is refused: ignoring it would answer another question."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Filtered(Strict):
+    where: Annotated[list[Condition], Field(max_length=MAX_FILTERS)] = []
+    """FIELD=VALUE. Repeat it: any value of one field, all of the fields."""

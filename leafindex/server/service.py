@@ -8,12 +8,11 @@ from fastapi import Depends, Request, UploadFile
 
 from leafindex.index import Index, NamedImage, lower_thread_priority
 from leafindex.server.executor import BoundedExecutor, Watchdog
-from leafindex.server.image_urls import ImageUrls
 from leafindex.server.metrics import Metrics
 from leafindex.server.refusals import try_later
 from leafindex.server.reviewer import Reviewer
 from leafindex.server.settings import MAX_CONNECTIONS, Settings
-from leafindex.server.uploads import read_upload
+from leafindex.server.uploads import ImageUrls, read_upload
 
 _GPU_CALLERS = 16  # their calls to a network share a batch, so more of them than cores still pays
 _THUMBNAIL_READERS = 32

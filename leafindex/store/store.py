@@ -9,11 +9,10 @@ import pyarrow as pa
 
 from leafindex.blobs.protocol import Blobs
 from leafindex.store.catalogue import Catalogue
-from leafindex.store.growing import Growing
 from leafindex.store.log import Log
 from leafindex.store.segments import read_records
 from leafindex.store.state import Commit, Segment, State
-from leafindex.store.versions import Versions
+from leafindex.store.versions import Growing, Versions
 
 _READERS = 8
 

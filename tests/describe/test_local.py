@@ -5,8 +5,13 @@ from scipy.ndimage import map_coordinates
 
 from leafindex.cli.drawn import draw_leaf
 from leafindex.describe.histograms import edge_histograms, fourier_histograms, hough_and_orientation
-from leafindex.describe.local.features import local_features, oriented_patches
-from leafindex.describe.local.harris import corner_response, harris_points, structure_tensor
+from leafindex.describe.local.features import (
+    corner_response,
+    harris_points,
+    local_features,
+    oriented_patches,
+    structure_tensor,
+)
 from leafindex.describe.local.rmmh import HashModel
 
 random = np.random.default_rng(0)

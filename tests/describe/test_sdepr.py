@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from leafindex.describe.profile import load_profile
-from leafindex.describe.sdepr import aggregate
-from leafindex.describe.tpcs import patch_frames
+from leafindex.describe.sdepr import aggregate, patch_frames
 from leafindex.images.patches import PatchPlan
 
 ANGLES = np.linspace(0, 2 * np.pi, 2000, endpoint=False)

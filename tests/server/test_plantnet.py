@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from leafindex.errors import UsageError
-from leafindex.server import image_urls
 from tests.helpers import encoded, leaf_bytes
 from tests.server.serving import body
 from tests.sources.conftest import web  # noqa: F401
@@ -180,5 +179,5 @@ def test_a_url_that_fails_is_named_after_one_attempt(serve, web, monkeypatch):  
         assert cause in message
     assert set(web.hits.values()) == {1}
     web.pages["/a.jpg"] = leaf_bytes()
-    monkeypatch.setattr(image_urls, "MAX_BODY_BYTES", len(leaf_bytes()) + 1)
+    monkeypatch.setattr("leafindex.server.uploads.MAX_BODY_BYTES", len(leaf_bytes()) + 1)
     site.read("/v2/identify/all", 413, images=[f"{web.url}/a.jpg"] * 2)

@@ -7,9 +7,8 @@ from pydantic import Field
 
 from leafindex.index import UPLOAD
 from leafindex.records import MAX_NAME_LENGTH, Name
-from leafindex.server.bodies import Image, Images, LabelCount, Labels, Status
+from leafindex.server.bodies import Filtered, Image, Images, LabelCount, Labels, Status, Strict
 from leafindex.server.caller import Calling
-from leafindex.server.parameters import Filtered, Strict
 from leafindex.server.service import Serving
 from leafindex.server.settings import MAX_PAGE, MAX_TOP
 

@@ -6,9 +6,8 @@ from fastapi import APIRouter, File, HTTPException, Query, Response, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
 from leafindex.records import Details
-from leafindex.server.bodies import Contribution, Image
+from leafindex.server.bodies import Contribution, Image, Strict
 from leafindex.server.caller import Calling
-from leafindex.server.parameters import Strict
 from leafindex.server.service import Serving
 from leafindex.server.uploads import read_upload
 

@@ -9,9 +9,8 @@ from pydantic import Field
 from leafindex import index
 from leafindex.index import Identification, NamedImage
 from leafindex.records import Kind, Name
-from leafindex.server.bodies import Explanation, Figure, Match, Matches
+from leafindex.server.bodies import Explanation, Figure, Filtered, Match, Matches, Strict
 from leafindex.server.caller import Caller, Calling
-from leafindex.server.parameters import Filtered, Strict
 from leafindex.server.service import Serving
 from leafindex.server.settings import MAX_IMAGES, MAX_TOP
 from leafindex.server.uploads import read_upload
