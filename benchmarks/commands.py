@@ -2,7 +2,7 @@
 
     python -m benchmarks.commands IMAGE INDEX...
 
-Each INDEX is copied first, by hard links. Commands run in a cold process. Those that go through every
+Each INDEX is copied first, with its cache, by hard links. Commands run in a cold process. Those that go through every
 image are run for 200 of them, and give their time until the first and their time for each.
 """
 
@@ -21,8 +21,9 @@ from statistics import median
 import httpx
 
 import leafindex
-from benchmarks.common import milliseconds, serving
+from benchmarks.common import milliseconds, retouched
 from leafindex.evaluate.protocols import evaluate_identify, evaluate_retrieval
+from tests.helpers import server_url
 
 _PASS_IMAGES, _REQUESTS = 200, 9
 
@@ -49,9 +50,10 @@ def commands(folder: Path, image: str, record: leafindex.Record) -> None:
 
 
 def routes(folder: Path, image: bytes, record: leafindex.Record) -> None:
-    def new(at: int) -> dict:
-        return {"files": {"image": image + b"%d" % at}, "data": {"label": record.label}}
-
+    new = [
+        {"files": {"image": retouched(image, at)}, "data": {"label": record.label}}
+        for at in range(_REQUESTS)
+    ]
     one, upload, added = f"/v1/images/{record.id}", {"files": {"image": image}}, []
     requests: dict[str, Callable[[int], httpx.Response]] = {
         "POST identify": lambda _: client.post("/v1/identify", **upload),
@@ -62,7 +64,7 @@ def routes(folder: Path, image: bytes, record: leafindex.Record) -> None:
         "POST Pl@ntNet identify": lambda _: client.post(
             "/v2/identify/all?no-reject=true", files={"images": image}
         ),
-        "POST images": lambda at: added.append(client.post("/v1/images", **new(at))) or added[-1],
+        "POST images": lambda at: added.append(client.post("/v1/images", **new[at])) or added[-1],
         "PATCH image": lambda at: client.patch(one, json={"contributor": str(at)}),
         "DELETE image": lambda at: client.delete(f"/v1/images/{added[at].json()['id']}"),
         "GET images": lambda _: client.get("/v1/images"),
@@ -75,7 +77,7 @@ def routes(folder: Path, image: bytes, record: leafindex.Record) -> None:
     }
     if not leafindex.open(folder).thumbnail(record.id):  # a grown index has none to explain with
         del requests["POST explain"]
-    with serving(folder) as url, httpx.Client(base_url=url, timeout=600) as client:
+    with server_url(folder) as url, httpx.Client(base_url=url, timeout=600) as client:
         for name, request in requests.items():
             times = milliseconds(
                 lambda at, ask=request: ask(at).raise_for_status(), range(_REQUESTS)

@@ -1,8 +1,6 @@
 """What the benchmarks share."""
 
-import re
-import shutil
-import subprocess
+import io
 import sys
 import tempfile
 import time
@@ -11,21 +9,22 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import leafindex
 from leafindex.coordinator.query_image import QueryImage
 from leafindex.images.limits import IMAGE_SUFFIXES
+from tests.helpers import copy_index, encoded
 
 
 @contextmanager
 def scratch_copy(folder: Path) -> Iterator[leafindex.Index]:
     """An index that may be changed freely."""
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = shutil.copytree(
-            folder, Path(scratch, "index"), ignore=shutil.ignore_patterns("cache")
-        )
-        with leafindex.open(copy) as index:
-            yield index
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        leafindex.open(copy_index(folder, scratch)) as index,
+    ):
+        yield index
 
 
 def stored_queries(index: leafindex.Index) -> list[tuple[leafindex.Record, QueryImage]]:
@@ -38,9 +37,18 @@ def stored_queries(index: leafindex.Index) -> list[tuple[leafindex.Record, Query
     return [(record, QueryImage.stored(record.source, found)) for record, (_, found) in rows]
 
 
-def some_images(folder: Path, count: int) -> list[Path]:
+def some_images(folder: Path, count: int | None = None) -> list[Path]:
     paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in IMAGE_SUFFIXES)
+    if not paths:
+        sys.exit(f"{folder} holds no images")
     return [paths[at] for at in np.random.default_rng(0).permutation(len(paths))[:count]]
+
+
+def retouched(data: bytes, number: int) -> bytes:
+    """A new image for each number. An index knows an image by its pixels, so other bytes would not do."""
+    pixels = np.array(Image.open(io.BytesIO(data)).convert("RGB"))
+    pixels[:8, :8] = np.random.default_rng(number).integers(0, 256, (8, 8, 3))
+    return encoded(pixels, quality=90)
 
 
 def milliseconds(work: Callable[..., object], inputs: Iterable[object]) -> list[float]:
@@ -72,23 +80,3 @@ def report(work: str, ours: float, peers: dict[str, float], note: str = "") -> N
         print(f"{work}: {ours:.4g} ms | {name}: {theirs:.4g} ms | {theirs / ours:.2f}x", flush=True)
     if note:
         print(f"  {note}", flush=True)
-
-
-@contextmanager
-def serving(index: str | Path, *options: str) -> Iterator[str]:
-    """The URL of a `leafindex serve` that is ready."""
-    options = ("--index", str(index), "--port", "0", "--rate", "1000000", *options)
-    with (
-        tempfile.NamedTemporaryFile("r") as log,
-        subprocess.Popen(
-            [sys.executable, "-m", "leafindex", "serve", *options], stderr=log
-        ) as server,
-    ):
-        try:
-            while not (ready := re.search(r"Ready: (\S+) ", Path(log.name).read_text())):
-                if server.poll() is not None:
-                    sys.exit(Path(log.name).read_text())
-                time.sleep(0.1)
-            yield ready[1]
-        finally:
-            server.terminate()

@@ -20,9 +20,10 @@ import torch
 from PIL import Image
 
 import leafindex
-from benchmarks.common import interleaved, milliseconds, report, serving
+from benchmarks.common import interleaved, milliseconds, report
 from benchmarks.peer import DTYPES, Peer
 from leafindex.sources.collection import Collection
+from tests.helpers import server_url
 
 PEERS = [*(("small", dtype) for dtype in DTYPES), ("base", torch.float32)]
 
@@ -39,14 +40,14 @@ def peer_vectors(folder: Path, size: str) -> Path:
 def main(folder: Path, queries: Path, others: list[Path]) -> None:
     truth = {item.source: item.fields["label"] for item in Collection.of([queries]).items()}
     paths = np.random.default_rng(0).permutation(sorted(truth)).tolist()
-    said, heard = {}, Counter()
+    said, reached = {}, Counter()
 
     def asking(index: leafindex.Index) -> Callable[[str], str]:
         profile = index.info().profile
 
         def ask(path: str) -> str:
             answer = index.identify(path)
-            heard[f"{profile}: {', '.join(answer.channels)}"] += 1
+            reached[f"{profile}: {', '.join(answer.channels)}"] += 1
             return answer.predictions[0].label
 
         return ask
@@ -65,7 +66,7 @@ def main(folder: Path, queries: Path, others: list[Path]) -> None:
     def noted(name: str, work):
         return lambda path: said.setdefault(name, {}).update({path: work(path)})
 
-    with serving(folder) as url, httpx.Client(base_url=url, timeout=60) as client:
+    with server_url(folder) as url, httpx.Client(base_url=url, timeout=60) as client:
         times = interleaved(
             {name: noted(name, work) for name, work in (ours | peers).items()}, paths
         )
@@ -87,7 +88,7 @@ def main(folder: Path, queries: Path, others: list[Path]) -> None:
             for name, one in said.items()
         },
     )
-    print("  channels heard:", dict(heard))
+    print("  channels used:", dict(reached))
 
     with tempfile.TemporaryDirectory() as scratch:
         photos = [str(Path(scratch, f"{at}.jpg")) for at in range(20)]

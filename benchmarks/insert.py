@@ -19,12 +19,12 @@ import pyarrow as pa
 
 import leafindex
 from benchmarks.common import interleaved, report
-from benchmarks.synthetic import Breeder
+from benchmarks.synthetic import Breeder, add_segment
 from leafindex.blobs.folder import sync_folder
-from leafindex.store.edits import add_images
-from leafindex.store.segments import images_table
+from leafindex.store.segments import RECORD_SCHEMA, images_table
 
 _INSERTS = 100
+_MAPS = [column.name for column in RECORD_SCHEMA if pa.types.is_map(column.type)]
 
 
 def vectors(count: int) -> pa.Array:
@@ -40,7 +40,7 @@ def measure(real: Path, grown: Path) -> None:
     waiting, keys = iter(images), [space.key for space in snapshot.profile.spaces]
 
     def ours(_: object) -> None:
-        add_images(store, [breeder.write(store, [next(waiting)])])
+        add_segment(store, breeder.write(store, [next(waiting)]))
         index._writer.wrote()
 
     with tempfile.TemporaryDirectory(dir=grown.parent) as scratch:
@@ -48,11 +48,11 @@ def measure(real: Path, grown: Path) -> None:
         plain, whole = (
             database.create_table(name, pa.table({"vector": vectors(size)})) for name in "ab"
         )
-        whole.add_columns(images_table(images[:1], keys).drop_columns("extra").schema)
+        whole.add_columns(images_table(images[:1], keys).drop_columns(_MAPS).schema)
         folder, synced, listing = Path(scratch, "b.lance"), set(), []
 
         def same_work(at: int) -> None:
-            table = images_table(images[at : at + 1], keys).drop_columns("extra")
+            table = images_table(images[at : at + 1], keys).drop_columns(_MAPS)
             whole.add(table.append_column("vector", row["vector"]))
             start = time.perf_counter()
             new = set(folder.glob("*/*")) - synced

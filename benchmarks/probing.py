@@ -40,7 +40,9 @@ def main(gallery: str, asked: str) -> None:
     }
     for name, local in searches.items():
         variant = replace(
-            snapshot, gallery=replace(snapshot.retriever, profile=counting, local=local), fit=Fit()
+            snapshot,
+            retriever=replace(snapshot.retriever, profile=counting, local=local),
+            fit=Fit(),
         )
         answers = [
             identify(variant, [query], allowed, top=1, channels=["local"]) for _, query in queries

@@ -7,8 +7,8 @@ real=$work/gallery asked=$work/queries
 leafindex ingest "$gallery" --index "$real"
 leafindex ingest "$queries" --index "$asked"
 leafindex ingest "$gallery" --index "$work/fast" --profile fast
-echo 'least_stops = [0.85]' | cat - leafindex/describe/profiles/standard.toml >"$work/hasty.toml"
-leafindex ingest "$gallery" --index "$work/hasty" --profile "$work/hasty.toml"
+rm -rf "$work/hasty" && cp -r "$real" "$work/hasty"
+leafindex configure least_stops=0.85 --index "$work/hasty"
 python -m benchmarks.identify "$real" "$queries" "$work/hasty" "$work/fast"
 python -m benchmarks.ingest "$gallery"
 python -m benchmarks.ingest "$gallery" fast

@@ -13,7 +13,7 @@ import timm
 import torch
 
 from benchmarks.common import interleaved, report, some_images
-from leafindex.describe.extractor import Tools
+from leafindex.describe.channel import Tools
 from leafindex.describe.networks.runtime import Runtime
 from leafindex.describe.profile import load_profile
 from leafindex.describe.sdepr import Sdepr

@@ -2,7 +2,7 @@
 
     python -m cluster python -m benchmarks.soak INDEX IMAGES MINUTES
 
-INDEX is copied into the cluster's S3. Each insert is one of IMAGES with a few more bytes.
+INDEX is copied into the cluster's S3. Each insert is one of IMAGES with a few other pixels.
 Each line gives the least and the most private memory of two minutes: a leak raises the first, a fit the second.
 """
 
@@ -18,8 +18,8 @@ from pathlib import Path
 import httpx
 
 import leafindex
-from benchmarks.common import serving, some_images
-from leafindex.blobs import open_blobs
+from benchmarks.common import retouched, some_images
+from tests.helpers import copy_index, server_url
 
 _PAUSE = 1.0
 _GROUPS = ("ray::Shard", "gcs_server", "redis", "weed")
@@ -59,10 +59,7 @@ def main(folder: Path, images: Path, minutes: float) -> None:
         os.environ["LEAFINDEX_INDEX"],
         [path.read_bytes() for path in some_images(images, 300)],
     )
-    blobs = open_blobs(uri)
-    for path in folder.rglob("*"):
-        if path.is_file() and (key := path.relative_to(folder)).parts[0] != "cache":
-            blobs.create(key.as_posix(), path.read_bytes())
+    copy_index(folder, uri)
     end, outcomes = time.monotonic() + 60 * minutes, Counter()
 
     def request(method: str, path: str, **options: object) -> dict:
@@ -91,7 +88,10 @@ def main(folder: Path, images: Path, minutes: float) -> None:
     def write() -> None:
         for number, data in rounds():
             added = request(
-                "POST", "/v1/images", files={"image": data + b"%d" % number}, data={"label": "new"}
+                "POST",
+                "/v1/images",
+                files={"image": retouched(data, number)},
+                data={"label": "new"},
             )
             if number % 3 == 1:
                 request("PATCH", f"/v1/images/{added['id']}", json={"label": "newer"})
@@ -99,7 +99,7 @@ def main(folder: Path, images: Path, minutes: float) -> None:
                 request("DELETE", f"/v1/images/{added['id']}")
 
     with (
-        serving(uri, "--shards", "2") as url,
+        server_url(uri, "--shards", "2") as url,
         httpx.Client(base_url=url, timeout=300) as client,
         ThreadPoolExecutor(3) as pool,
     ):

@@ -10,8 +10,10 @@ from leafindex.blobs import open_blobs
 from leafindex.describe.channel import Descriptors
 from leafindex.describe.profile import Profile
 from leafindex.ingest.generation import new_generation
+from leafindex.ingest.merging import Merger
 from leafindex.records import Details, Record
-from leafindex.store.edits import WrittenSegment, add_images
+from leafindex.store.claims import first_seen
+from leafindex.store.edits import WrittenSegment
 from leafindex.store.log import Log
 from leafindex.store.segments import DescribedImage, images_table, write_segment
 from leafindex.store.state import Commit
@@ -19,6 +21,11 @@ from leafindex.store.store import Store
 
 _SEGMENT = 4096
 _COPIES_PER_LABEL = 20
+
+
+def add_segment(store: Store, written: WrittenSegment) -> None:
+    """As an ingest commits it."""
+    Merger(store, overwrite=False).commit([written], [])
 
 
 class Breeder:
@@ -73,7 +80,9 @@ class Breeder:
         )
         record = Record.new(f"{number:032x}", details, f"s3://bucket/photos/{number}.jpg", "stamp")
         return DescribedImage(
-            record, b"", {key: one.tobytes() for key, one in self.child(number).items()}
+            first_seen(record).model_copy(update={"pixels": record.id}),
+            b"",
+            {key: one.tobytes() for key, one in self.child(number).items()},
         )
 
     def write(self, store: Store, images: Sequence[DescribedImage]) -> WrittenSegment:
@@ -89,5 +98,5 @@ class Breeder:
         Log(blobs).start(Commit(generation=new_generation(blobs, self.profile)))
         store = Store(blobs)
         for first in range(store.catalogue.count, size, _SEGMENT):
-            add_images(store, [self.segment(store, range(first, min(size, first + _SEGMENT)))])
+            add_segment(store, self.segment(store, range(first, min(size, first + _SEGMENT))))
         return store

@@ -1,10 +1,13 @@
-"""Leaves, and ways to mistreat them."""
+"""What the tests and the benchmarks share: leaves, commands, servers and copies of an index."""
 
 import io
 import json
+import re
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -64,12 +67,44 @@ def run_cli(*arguments, status=0, **options):
     return done
 
 
+@contextmanager
+def running(*arguments, seconds=120):
+    """A command that serves, once it is ready, with `url`. Afterwards `log` holds all that it said."""
+    command = [sys.executable, "-m", "leafindex", *map(str, arguments), "--port", "0"]
+    with (
+        tempfile.NamedTemporaryFile() as log,  # a pipe that nobody reads would fill, and stop it
+        subprocess.Popen(command, stdout=log, stderr=subprocess.STDOUT) as process,
+    ):
+
+        def ready():
+            assert process.poll() is None, said()
+            return re.search(r"Ready: (\S+)\s", said())
+
+        said = Path(log.name).read_text
+        try:
+            process.url = eventually(ready, seconds)[1]
+            yield process
+        finally:
+            process.terminate()
+            process.wait(seconds)
+            process.log = said()
+    assert "Traceback" not in process.log, process.log
+
+
+@contextmanager
+def server_url(index, *options):
+    """Of a `leafindex serve` with no limit on the rate, which may first have a cache to build."""
+    with running("serve", "--index", index, "--rate", 1_000_000, *options, seconds=900) as server:
+        yield server.url
+
+
 def copy_index(folder, uri):
     """Copy a folder's files, less any cache, to another folder or to S3."""
     blobs = open_blobs(str(uri))
     for path in Path(folder).rglob("*"):
         if path.is_file() and (key := path.relative_to(folder)).parts[0] != "cache":
             blobs.create(key.as_posix(), path.read_bytes())
+    return uri
 
 
 def eventually(condition, seconds=60):

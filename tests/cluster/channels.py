@@ -1,4 +1,4 @@
-"""A channel that tells where it ran, and kills its process on cue."""
+"""Channels that Ray's workers can import."""
 
 import os
 import signal
@@ -12,6 +12,8 @@ POISON_WIDTH = 333
 
 
 class Witness(leafindex.Channel):
+    """Tells where it ran, and kills its process on cue."""
+
     name = "witness"
     folder: str
 
@@ -28,3 +30,16 @@ class Witness(leafindex.Channel):
         if Path(self.folder, "outage").exists():
             raise ConnectionError("the store is down")
         return {"witness": np.mean(picture.pixels, axis=(0, 1))}
+
+
+class Stripes(leafindex.Channel):
+    """The first and the last row of a picture 16 pixels wide."""
+
+    name = "stripes"
+
+    def spaces(self):
+        return [leafindex.Space(f"stripes/{side}", "l1", 48) for side in ("top", "bottom")]
+
+    def describe(self, picture, tools):
+        top, bottom = picture.pixels[[0, -1]].reshape(2, 48).astype(float)
+        return {"stripes/top": top, "stripes/bottom": bottom}

@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import redis
 
 import leafindex
 from leafindex.blobs import open_blobs
-from tests.helpers import LIGHT_PROFILE, copy_index, leaf_bytes
+from leafindex.match.stored import stored_descriptors
+from tests.helpers import LIGHT_PROFILE, copy_index, eventually, leaf_bytes
 
 
 @pytest.fixture(params=["folder", "s3"])
@@ -105,3 +107,40 @@ def test_every_backend_gives_the_embedded_answers_through_every_change(
         oracle.remove(added.id, next(oracle.records()).id)
         oracle.compact()
         assert_same()
+
+
+@pytest.mark.parametrize("buckets", ["memory", "redis"])
+def test_the_hash_table_widens_as_the_collection_grows(buckets, light_folder, request, monkeypatch):
+    monkeypatch.setattr(
+        "leafindex.match.local.buckets.key_bits_for", lambda images: 12 if images <= 30 else 15
+    )
+    monkeypatch.setattr("leafindex.match.redis.buckets._HANDOVER_SECONDS", 0)
+    urls = request.getfixturevalue("redis_urls") if buckets == "redis" else []
+
+    def assert_every_code_is_under(bits):
+        snapshot = index._snapshots.snapshot()
+        table, ordinals = snapshot.retriever.local.buckets, snapshot.catalogue.live_ordinals()
+        images = stored_descriptors(snapshot.catalogue, ordinals, snapshot.profile.local.spaces())
+        wanted = sorted(
+            (key % (1 << bits), ordinal)
+            for ordinal, image in images.items()
+            for key in image["local"]["code"][:, 0].tolist()
+        )
+        keys = np.arange(1 << bits, dtype=np.uint32)
+        lengths, postings = table.read(keys)
+        assert table.key_bits == bits
+        assert sorted(zip(keys.repeat(lengths), postings[:, 0], strict=True)) == wanted
+
+    def tables_in_redis():
+        return {key.split(b":")[1] for url in urls for key in redis.from_url(url).keys("li:*")}
+
+    with leafindex.open(light_folder, redis=urls, deadline=20) as index:
+        assert_every_code_is_under(12)
+        narrow = tables_in_redis()
+        for seed in (100, 101):  # the first widens the table, and the second joins the wide one
+            added = index.add(leaf_bytes(seed=seed))
+            assert_every_code_is_under(15)
+            found = index.search(leaf_bytes(seed=seed), channels=["local"])
+            assert (found.missing, found.matches[0].id) == ([], added.id)
+        assert len(narrow) == bool(urls)
+        eventually(lambda: not narrow & tables_in_redis())

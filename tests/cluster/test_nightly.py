@@ -12,9 +12,8 @@ import httpx
 import pytest
 
 import leafindex
-from benchmarks.common import serving
 from leafindex.blobs import open_blobs
-from tests.helpers import ROOT, copy_index, eventually, leaf_bytes, real_leaves
+from tests.helpers import ROOT, copy_index, eventually, leaf_bytes, real_leaves, server_url
 
 
 def upload_shards(paths, uri):
@@ -85,7 +84,7 @@ def test_two_nights_and_any_number_of_shards(
     options = ["--ray", ray_cluster["LEAFINDEX_RAY"], "--redis", redis_urls[0], "--deadline", "20"]
     for shards in ("1", "2", "4") if images == "real" else ("2",):
         with (
-            serving(uri, *options, "--shards", shards) as url,
+            server_url(uri, *options, "--shards", shards) as url,
             httpx.Client(base_url=url, timeout=60) as client,
         ):
             found = client.post("/v1/search?top=20", files={"image": query}).json()
@@ -104,8 +103,8 @@ def test_two_nights_and_any_number_of_shards(
 def test_a_write_through_one_server_shows_on_another(s3_prefix, light_original, redis_urls):
     copy_index(light_original, s3_prefix)
     with (
-        serving(s3_prefix, "--redis", redis_urls[0]) as one,
-        serving(s3_prefix, "--redis", redis_urls[0]) as other,
+        server_url(s3_prefix, "--redis", redis_urls[0]) as one,
+        server_url(s3_prefix, "--redis", redis_urls[0]) as other,
     ):
         added = httpx.post(
             f"{one}/v1/images", files={"image": leaf_bytes()}, data={"label": "new"}, timeout=60

@@ -46,7 +46,7 @@ def turned(pixels, orientation, format, **options):
 
 
 def with_swapped_primaries(pixels):
-    """Red and blue change places in the pixels and in the profile, so only a colour engine restores them."""
+    """Red and blue change places in the pixels and in the profile, so only colour management restores them."""
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     profile = profile.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
     return encoded(pixels[..., ::-1].copy(), quality=95, icc_profile=profile)

@@ -128,11 +128,11 @@ def test_filters_apply_before_the_shortlist(light):
         light.search(leaf_bytes(), where={"colour": "red"})
 
 
-def test_the_number_of_shards_does_not_change_the_answer(light, light_folder):
-    for shards in (2, 4):
-        with leafindex.open(light_folder, shards=shards) as sharded:
-            assert sharded.search(leaf_bytes(), top=30) == light.search(leaf_bytes(), top=30)
-            assert sharded.identify(leaf_bytes()) == light.identify(leaf_bytes())
+def test_local_matches_are_the_same_with_any_number_of_shards(light, light_folder):
+    """Shortlists that cut are compared in tests/cluster/test_shards.py."""
+    with leafindex.open(light_folder, shards=4) as sharded:
+        assert sharded.search(leaf_bytes(), top=30) == light.search(leaf_bytes(), top=30)
+        assert sharded.identify(leaf_bytes()) == light.identify(leaf_bytes())
 
 
 def test_another_handle_sees_each_write(light, light_folder):
@@ -221,9 +221,9 @@ def test_only_near_cells_are_read_unless_a_filter_has_emptied_them(
     filters = [None, *({"label": label} for label in light.labels())]
 
     def shortlists(index):
-        gallery = index._snapshots.snapshot().retriever
+        retriever = index._snapshots.snapshot().retriever
         masks = map(snapshot.catalogue.matching, filters)
-        return [gallery.gather(query, mask, 1).ordinals.tolist() for mask in masks]
+        return [retriever.gather(query, mask, 1).ordinals.tolist() for mask in masks]
 
     exact, probes, ask = shortlists(light), [], Shard.shortlist
     monkeypatch.setattr("leafindex.coordinator.retriever.EXACT_UP_TO", 0)

@@ -13,9 +13,9 @@ import pytest
 import leafindex
 from leafindex.fit.discriminant import LEAST_IMAGES
 from leafindex.fit.refit import refit
-from tests.helpers import ROOT, eventually
+from tests.helpers import ROOT, eventually, running
 from tests.reliability import tiny
-from tests.server.serving import Client, running
+from tests.server.serving import Client
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is about glibc")
 

@@ -13,11 +13,11 @@ from tests.helpers import ROOT
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 WORK = """
 import os, sys, tempfile, httpx, leafindex
-from benchmarks.common import serving
+from tests.helpers import server_url
 leaves, uri = sys.argv[1], os.environ.get("LEAFINDEX_INDEX") or tempfile.mkdtemp(dir=sys.argv[2])
 with leafindex.open(uri, create=True, profile="fast", ray=os.environ.get("LEAFINDEX_RAY", "local")) as index:
     assert index.ingest(leaves, label="oak").added == 5
-with serving(uri) as url:
+with server_url(uri) as url:
     httpx.post(f"{url}/v1/identify", files={"image": open(f"{leaves}/0.jpg", "rb")}, timeout=60).raise_for_status()
 """
 

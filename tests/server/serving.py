@@ -1,8 +1,5 @@
 """A real server on a free loopback port, and clients of it."""
 
-import re
-import subprocess
-import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager
@@ -79,24 +76,3 @@ def serving(index, *, keys=None, wait=True, **settings):
         if wait:
             until(lambda: site.get("/readyz").is_success)
         yield site
-
-
-@contextmanager
-def running(*arguments):
-    """Yields the process once it is ready, with `url`. Afterwards `log` holds all that it said."""
-    command = [sys.executable, "-m", "leafindex", *map(str, arguments), "--port", "0"]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as process:
-        try:
-            process.log = ""
-            while not (ready := re.search(r"Ready: (\S+)", process.log)):
-                line = process.stdout.readline()
-                assert line, process.log
-                process.log += line
-            process.url = ready[1]
-            yield process
-        finally:
-            process.terminate()
-            process.log += process.communicate(timeout=PATIENCE)[0]
-    assert "Traceback" not in process.log

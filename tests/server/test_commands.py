@@ -5,8 +5,8 @@ import numpy as np
 import leafindex
 from leafindex.cli.drawn import draw_leaf
 from leafindex.match.vectors import shard
-from tests.helpers import LIGHT_PROFILE, encoded, leaf_bytes, moved, run_cli
-from tests.server.serving import PATIENCE, Client, running
+from tests.helpers import LIGHT_PROFILE, encoded, leaf_bytes, moved, run_cli, running
+from tests.server.serving import PATIENCE, Client
 
 
 def test_an_acknowledged_image_survives_a_kill_and_no_key_is_logged(light_folder, tmp_path):

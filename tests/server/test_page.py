@@ -190,9 +190,9 @@ def test_another_sites_page_can_neither_read_nor_write(page, site):
     outcomes = []
     for origin in (site.url.replace("127.0.0.1", "localhost"), site.url):
         with page.context.browser.new_context(bypass_csp=True) as context:
-            visitor = context.new_page()
-            visitor.goto(origin)
-            reads = visitor.evaluate(script, [site.url, thumbnail, list(leaf_bytes())])
+            tab = context.new_page()
+            tab.goto(origin)
+            reads = tab.evaluate(script, [site.url, thumbnail, list(leaf_bytes())])
         outcomes.append((reads, site.read("/v1/status")["images"]))
     assert outcomes == [(["rejected"] * 2, 30), (["fulfilled"] * 2, 31)]
 

@@ -83,7 +83,7 @@ def test_explained_matches_follow_the_turn_between_two_pictures(unchanging, leav
 
 def test_a_full_queue_answers_429_and_recovers(serve):
     site, release = serve(queue=1), threading.Event()
-    lane, query = site.service.queries, site.service.index._queries.image
+    executor, query = site.service.queries, site.service.index._queries.image
     room = site.service.index.threads + 1
 
     def held_up(*arguments, **options):
@@ -93,7 +93,7 @@ def test_a_full_queue_answers_429_and_recovers(serve):
     site.service.index._queries.image = held_up
     with ThreadPoolExecutor(room) as pool:
         admitted = [pool.submit(site.identify, leaf_bytes()) for _ in range(room)]
-        until(lambda: lane.pending == room)
+        until(lambda: executor.pending == room)
         refused, alive = site.send_images("/v1/identify", leaf_bytes()), site.get("/healthz")
         release.set()
     assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
