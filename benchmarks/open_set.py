@@ -1,47 +1,62 @@
 """Is `confident` false for species that the index lacks?
 
-    python -m benchmarks.open_set INDEX
+    python -m benchmarks.open_set relatives GALLERY QUERIES
+    python -m benchmarks.open_set few GALLERY QUERIES
 
-Five times over, half the labels are removed, and 40% of the other labels' images; the index is
-fitted again, and everything that was removed is identified.
+`relatives` removes every second species of each genus that has four or more. `few` keeps 9, 12 or
+15 species, in twelve draws. The index is fitted again, and all the queries are identified.
 """
 
+import re
 import sys
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
+import leafindex
 from benchmarks.common import scratch_copy, stored_queries
 from leafindex.coordinator.identify import identify
 
+_LARGE_GENUS = 4
 
-def main(folder: Path) -> None:
-    known, unknown = [], []
-    for seed in range(5):
-        random = np.random.default_rng(seed)
-        with scratch_copy(folder) as index:
-            labels = list(index.labels())
-            kept = set(random.permutation(labels)[: len(labels) // 2])
-            images = stored_queries(index)
-            queries = []
-            for label in labels:
-                own = [
-                    images[at]
-                    for at in random.permutation(len(images))
-                    if images[at][0].label == label
-                ]
-                queries += own[: round(0.4 * len(own))] if label in kept else own
-            index.remove(*(record.id for record, _ in queries))
+
+def relatives(labels: list[str]) -> Iterator[list[str]]:
+    genera = defaultdict(list)
+    for label in labels:
+        genera[re.split("[ _]", label)[0]].append(label)
+    yield [one for genus in genera.values() if len(genus) >= _LARGE_GENUS for one in genus[1::2]]
+
+
+def few(labels: list[str]) -> Iterator[list[str]]:
+    for seed, kept in enumerate([9, 12, 15] * 4):
+        yield np.random.default_rng(seed).permutation(labels)[kept:].tolist()
+
+
+def main(protocol: str, gallery: str, queries: str) -> None:
+    asked, answers = stored_queries(leafindex.open(queries)), defaultdict(list)
+    draws = {"relatives": relatives, "few": few}[protocol]
+    for absent in draws(sorted(leafindex.open(gallery).labels())):
+        with scratch_copy(Path(gallery)) as index:
+            index.remove(where={"label": absent})
             index._writer.wrote(ingest=True)
             snapshot = index._snapshots.snapshot()
-            for record, query in queries:
-                answer = identify(snapshot, [query], snapshot.voters(), top=1)
-                (known if record.label in kept else unknown).append(answer.confident)
-    print(
-        f"confident: {fmean(known):.1%} of {len(known)} known, {fmean(unknown):.1%} of {len(unknown)} unknown"
-    )
+            for record, query in asked:
+                if record.label:
+                    answer = identify(snapshot, [query], snapshot.voters(), top=1)
+                    answers["absent" if record.label in absent else "known"].append(
+                        (record, answer)
+                    )
+    for name, pairs in answers.items():
+        sure = [one.predictions[0].label == record.label for record, one in pairs if one.confident]
+        certain = fmean(one.calibrated and one.predictions[0].score >= 0.99 for _, one in pairs)
+        print(
+            f"{len(pairs)} {name}: {len(sure) / len(pairs):.1%} confident ({sum(sure)} of {len(sure)} "
+            f"right), {certain:.1%} score 0.99, {fmean(one.calibrated for _, one in pairs):.0%} calibrated"
+        )
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*sys.argv[1:])

@@ -25,6 +25,11 @@ Kind = Annotated[
     typer.Option(help="How the images were taken. By default it is told from each one."),
 ]
 
+_UNCALIBRATED = (
+    "Scores that are not calibrated are shares of a vote, not chances of being right: this index "
+    "has too few labelled plants to test itself on, or its profile does not learn."
+)
+
 
 def identify(
     images: Images,
@@ -92,7 +97,7 @@ def check(
     ] = None,
     group_by: Annotated[
         str | None,
-        typer.Option(metavar="FIELD", help="FusionModel images that share this field together."),
+        typer.Option(metavar="FIELD", help="Judge images that share this field together."),
     ] = None,
     where: Filters = None,
     index: IndexUri = DEFAULT_INDEX,
@@ -112,6 +117,8 @@ def check(
 
 
 def add_identification(results: Results, found: leafindex.Identification) -> None:
+    if found.predictions and not found.calibrated:
+        results.notes.add(_UNCALIBRATED)
     rows = [
         {
             "query": found.query,
@@ -119,6 +126,7 @@ def add_identification(results: Results, found: leafindex.Identification) -> Non
             "label": prediction.label,
             "score": prediction.score,
             "confident": found.confident if rank == 1 else None,
+            **({} if found.calibrated else {"calibrated": False}),
             **({found.taxon.rank: found.taxon.name} if found.taxon and rank == 1 else {}),
             "channels": found.channels,
         }

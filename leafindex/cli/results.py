@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from leafindex.cli.console import harmless
+from leafindex.cli.console import harmless, note
 
 Row = Mapping[str, Any]
 
@@ -22,6 +22,8 @@ class Results:
             check_destination(output, SPREADSHEETS)
         self._as_json, self._output, self._hidden = as_json, output, hidden
         self._rows: list[Row] = []
+        self.notes: set[str] = set()
+        """Each is said once, on stderr, after the results."""
 
     def __enter__(self) -> Self:
         return self
@@ -39,6 +41,8 @@ class Results:
             _write_file(self._output, columns, self._rows)
         elif self._rows:
             _print_table([name for name in columns if name not in self._hidden], self._rows)
+        for text in sorted(self.notes):
+            note(text)
 
 
 def _text(value: Any) -> str:

@@ -12,9 +12,9 @@ class _Answer(BaseModel):
 class Prediction(_Answer):
     label: str
     score: float
-    """The probability that this is the plant."""
+    """The probability that this is the plant or, if the answer is not `calibrated`, a share of the vote."""
     examples: list[str]
-    """Ids of the label's images that are most like the query, best first."""
+    """Ids of the label's images that are closest to the query, closest first."""
 
 
 class Taxon(_Answer):
@@ -29,6 +29,11 @@ class Identification(_Answer):
     predictions: list[Prediction]
     confident: bool
     """False for a close call, a plant that the index seems to lack, or a picture of no leaf."""
+    calibrated: bool
+    """False when the index has too few labelled plants to test itself on, or does not learn.
+
+    The scores then only rank its labels: the first may be 1 for a plant that it lacks.
+    """
     taxon: Taxon | None = None
     """When not confident: the genus or family, if that much is sure."""
     channels: list[str]

@@ -1,13 +1,14 @@
 """What the index says about one query: its candidates, and their distance in every space."""
 
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leafindex.coordinator.ridge import RidgeScores
 from leafindex.describe.channel import Space
 
 
@@ -22,6 +23,8 @@ class Evidence:
     """By candidate: it has just the spaces that the query has, as two scans or two photographs do."""
     missing: tuple[str, ...] = ()
     """Parts of the index that did not answer."""
+    ridge: Mapping[str, RidgeScores] = field(default_factory=dict)
+    """By key, for the spaces that are compared by cosine, if labels were asked about."""
 
     @property
     def channels(self) -> list[str]:
@@ -41,4 +44,5 @@ class Evidence:
             self.distances[rows][:, columns],
             self.alike[columns],
             self.missing,
+            {key: scores for key, scores in self.ridge.items() if key in keys},
         )

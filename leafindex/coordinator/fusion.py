@@ -1,15 +1,22 @@
 """Weigh one query's evidence into label probabilities."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from leafindex.coordinator.calibration import LabelScores, Odds, Signals, prior_log_odds
 from leafindex.coordinator.evidence import Evidence
-from leafindex.coordinator.vote import CandidateLabels, VoteShares, count_vote, weighted_vote
+from leafindex.coordinator.vote import (
+    CandidateLabels,
+    VoteShares,
+    count_vote,
+    softmax_shares,
+    weighted_vote,
+)
 from leafindex.describe.channel import Space
 from leafindex.describe.profile import Profile
 
@@ -17,42 +24,6 @@ NEIGHBOURS = 10
 _PEERS = 12
 UNTAUGHT_SHARPNESS = 16.0
 _AMPLE_IMAGES = 32
-_PRIOR_ODDS_KNOWN = 19  # most queries are of plants that the index has
-
-
-class Odds(BaseModel):
-    """A logistic model over how strange a query is and how clearly one name won its vote."""
-
-    model_config = ConfigDict(frozen=True)
-
-    bias: float
-    strangeness: float
-    share: float
-
-    def log_odds(self, strangeness: float, share: float) -> float:
-        return self.bias + self.strangeness * strangeness + self.share * logit(share)
-
-
-@dataclass(frozen=True)
-class LabelScores:
-    vote: VoteShares
-    strangeness: float
-    """Distance to the winning label's best image, over what is usual for a plant that is known."""
-    known: float | None
-    """Log odds, from even, that the index has this plant; None without a calibration."""
-    ranking: NDArray[np.int64]
-    """Ordinals of the candidates, best first."""
-
-    @property
-    def familiar(self) -> bool:
-        return self.known is not None and self.known > 0
-
-    @property
-    def probabilities(self) -> NDArray[np.float64]:
-        """By `vote.labels`. What they lack of 1 is the chance that the plant is none of them."""
-        if self.known is None:
-            return self.vote.shares
-        return self.vote.shares * sigmoid(self.known + np.log(_PRIOR_ODDS_KNOWN))
 
 
 class FusionModel(BaseModel):
@@ -64,9 +35,13 @@ class FusionModel(BaseModel):
     """Log votes lost for each unit of relative distance, by space key."""
     handicaps: tuple[float, float] = (0, 0)
     """Log votes lost for each unit of `advantages`."""
+    vote_weight: float = 1
+    ridge: dict[str, tuple[float, float]] = {}
+    """A label's log share is its `label_terms` times `vote_weight` and, by space key, these."""
     usual: dict[str, float] = {}
     """By space key, the median distance from a new plant to its own label's best image."""
     known: Odds | None = None
+    familiar_from: float = 0
     genus: Odds | None = None
     family: Odds | None = None
     stop_at: float | None = None
@@ -85,6 +60,9 @@ class FusionModel(BaseModel):
         scaled = {key: weight * scale for key, weight in weights.items()}
         return self.model_copy(update={"weights": scaled, "stop_at": None})
 
+    def stops(self, scores: LabelScores) -> bool:
+        return self.stop_at is not None and bool(scores.probabilities[0] >= self.stop_at)
+
     def weights_of(self, evidence: Evidence) -> NDArray[np.float64]:
         return np.array([self.weights[space.key] for space in evidence.spaces])
 
@@ -93,27 +71,63 @@ class FusionModel(BaseModel):
         return np.asarray(-(self.weights_of(evidence) @ relative_distances(evidence.distances)))
 
     def label_scores(
+        self, evidence: Evidence, candidates: CandidateLabels, profile: Profile, labels: int
+    ) -> LabelScores:
+        """For an index of this many labels. There must be a candidate."""
+        closeness = self.scores(evidence)
+        vote = self.vote(evidence, candidates, closeness, profile)
+        return self.calibrated(self.decide(evidence, candidates, closeness, vote), labels)
+
+    def vote(
         self,
         evidence: Evidence,
         candidates: CandidateLabels,
+        closeness: NDArray[np.float64],
         profile: Profile,
-    ) -> LabelScores:
-        """There must be a candidate."""
-        scores = self.scores(evidence) - np.array(self.handicaps) @ advantages(evidence, candidates)
-        labels = candidates.labels
+    ) -> VoteShares:
+        scores = closeness - np.array(self.handicaps) @ advantages(evidence, candidates)
         if profile.vote == "count":
-            vote = count_vote(scores, labels, profile.voters)
-        else:
-            vote = weighted_vote(scores, candidates, profile.voters)
-        order = np.argsort(-scores, kind="stable")
-        strangeness = 1.0
+            return count_vote(scores, candidates.labels, profile.voters)
+        return weighted_vote(scores, candidates, profile.voters)
+
+    def decide(
+        self,
+        evidence: Evidence,
+        candidates: CandidateLabels,
+        closeness: NDArray[np.float64],
+        vote: VoteShares,
+    ) -> LabelScores:
+        """Adds the ridge scores to the vote, and measures how well the winner fits."""
+        strangeness, support, remoteness = 1.0, 0.0, 0.0
+        if keys := [key for key in self.ridge if key in evidence.ridge]:
+            weights = np.array([self.ridge[key] for key in keys])
+            labels, terms = vote.labels, label_terms(evidence, vote, keys)
+            vote = softmax_shares(labels, np.append(self.vote_weight, weights) @ terms)
+            fits = terms[1:, labels == vote.labels[0]].reshape(-1, 2) * [1, -1]
+            says = weights.sum(axis=1) + [self.weights[key] + 1e-6 for key in keys]
+            support, remoteness = (says @ fits / says.sum()).tolist()
+        order = np.argsort(-closeness, kind="stable")
         if self.usual:
-            best = evidence.distances[:, order[labels[order] == vote.labels[0]][0]]
+            best = evidence.distances[:, order[candidates.labels[order] == vote.labels[0]][0]]
             ratios = best / [self.usual[space.key] for space in evidence.spaces]
-            weights = (self.weights_of(evidence) + 1e-6) * ~np.isnan(ratios)
-            strangeness = float(np.average(np.nan_to_num(ratios), weights=weights))
-        known = self.known.log_odds(strangeness, vote.shares[0]) if self.known else None
-        return LabelScores(vote, strangeness, known, evidence.ordinals[order])
+            says = (self.weights_of(evidence) + 1e-6) * ~np.isnan(ratios)
+            strangeness = float(np.nansum(ratios * says) / says.sum())
+        return LabelScores(
+            vote, Signals(strangeness, support, remoteness), evidence.ordinals[order]
+        )
+
+    def calibrated(self, scores: LabelScores, labels: int) -> LabelScores:
+        if not self.known:
+            return scores
+        known = self.known.log_odds(scores.signals, scores.vote.shares[0])
+        prior = prior_log_odds(labels)
+        return replace(scores, known=known, familiar_from=self.familiar_from, prior=prior)
+
+
+def label_terms(evidence: Evidence, vote: VoteShares, keys: Sequence[str]) -> NDArray[np.float64]:
+    """(1 + 2 keys, labels of the vote): log shares, then each space's scores and minus remoteness."""
+    ridge = [evidence.ridge[key].of(vote.labels) * [[1], [-1]] for key in keys]
+    return np.vstack([np.log(vote.shares), *ridge])
 
 
 def advantages(evidence: Evidence, candidates: CandidateLabels) -> NDArray[np.float64]:
@@ -123,15 +137,6 @@ def advantages(evidence: Evidence, candidates: CandidateLabels) -> NDArray[np.fl
     best of many is closer than the best of few.
     """
     return np.stack([evidence.alike, np.log(np.minimum(candidates.label_sizes, _AMPLE_IMAGES))])
-
-
-def logit(probability: float) -> float:
-    clipped = min(max(probability, 1e-3), 1 - 1e-3)
-    return float(np.log(clipped / (1 - clipped)))
-
-
-def sigmoid(log_odds: float) -> float:
-    return float(0.5 + 0.5 * np.tanh(log_odds / 2))
 
 
 def relative_distances(distances: NDArray[np.float32]) -> NDArray[np.float64]:

@@ -1,22 +1,22 @@
 """Which plant is this? Cheap evidence first; dearer channels only for close calls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.coordinator.answers import Identification, Prediction, Taxon
+from leafindex.coordinator.calibration import LabelScores, Signals, sigmoid
 from leafindex.coordinator.evidence import Evidence
-from leafindex.coordinator.fusion import FusionModel, LabelScores, sigmoid
+from leafindex.coordinator.fusion import FusionModel
 from leafindex.coordinator.query_image import QueryImage
 from leafindex.coordinator.retriever import Retrieval
 from leafindex.coordinator.snapshot import Snapshot
 from leafindex.coordinator.vote import combine
 from leafindex.describe.channel import Channel
 
-_CONFIDENT_SHARE = 0.8
 _SURE_TAXON = 0.85
 _EXAMPLES = 4
 _RANKS: tuple[Literal["genus", "family"], ...] = ("genus", "family")
@@ -49,15 +49,17 @@ def identify(
     results = [one for image in images if (one := run_stages(snapshot, image, allowed, stages))]
     query = images[0].name if len(images) == 1 else [image.name for image in images]
     if not results:
-        return Identification(query=query, predictions=[], confident=False, channels=[])
+        return Identification(
+            query=query, predictions=[], confident=False, calibrated=False, channels=[]
+        )
     scores = joint_scores(results)
-    confident = scores.familiar and bool(scores.vote.shares[0] >= _CONFIDENT_SHARE)
     took_part = {name for result in results for name in result.evidence.channels}
     return Identification(
         query=query,
         predictions=_predictions(snapshot, scores, top),
-        confident=confident,
-        taxon=None if confident else _sure_taxon(snapshot, results[0].model, scores),
+        confident=scores.confident,
+        calibrated=scores.known is not None,
+        taxon=None if scores.confident else _sure_taxon(snapshot, results[0].model, scores),
         channels=[name for name in profile.channel_names if name in took_part],
         missing=sorted({part for result in results for part in result.evidence.missing}),
     )
@@ -71,7 +73,7 @@ def run_stages(
 ) -> StageResult | None:
     result: StageResult | None = None
     used: set[str] = set()
-    retrieval = Retrieval(snapshot.retriever, allowed)
+    retrieval = Retrieval(snapshot.retriever, allowed, labels_of=snapshot.candidates)
     for stage in stages:
         descriptors = image.descriptors(stage)
         if descriptors.keys() == used:
@@ -83,10 +85,9 @@ def run_stages(
             continue
         model = snapshot.fit.fusion_model(evidence, snapshot.profile)
         candidates = snapshot.candidates(evidence.ordinals)
-        result = StageResult(
-            evidence, model, model.label_scores(evidence, candidates, snapshot.profile)
-        )
-        if model.stop_at and result.scores.probabilities[0] >= model.stop_at:
+        scores = model.label_scores(evidence, candidates, snapshot.profile, snapshot.label_count)
+        result = StageResult(evidence, model, scores)
+        if model.stops(scores):
             break
     return result
 
@@ -95,14 +96,17 @@ def joint_scores(results: Sequence[StageResult]) -> LabelScores:
     scored = [result.scores for result in results]
     if len(scored) == 1:
         return scored[0]
-    known = [scores.known for scores in scored if scores.known is not None]
     places = np.concatenate([np.arange(len(scores.ranking)) for scores in scored])
-    return LabelScores(
+    joint = LabelScores(
         combine([scores.vote for scores in scored]),
-        float(np.mean([scores.strangeness for scores in scored])),
-        float(np.mean(known)) if known else None,
+        Signals(*np.mean([scores.signals for scores in scored], axis=0).tolist()),
         np.concatenate([scores.ranking for scores in scored])[places.argsort(kind="stable")],
     )
+    odds = [(one.known, one.familiar_from, one.prior) for one in scored if one.known is not None]
+    if not odds:
+        return joint
+    known, familiar_from, prior = np.mean(odds, axis=0).tolist()
+    return replace(joint, known=known, familiar_from=familiar_from, prior=prior)
 
 
 def _predictions(snapshot: Snapshot, scores: LabelScores, top: int) -> list[Prediction]:
@@ -125,7 +129,7 @@ def _sure_taxon(snapshot: Snapshot, model: FusionModel, scores: LabelScores) -> 
             taxon, share = scores.vote.grouped(
                 catalogue.taxa(rank, scores.ranking)[scores.vote.labels]
             )
-            probability = sigmoid(odds.log_odds(scores.strangeness, share))
+            probability = sigmoid(odds.log_odds(scores.signals, share))
             if taxon and probability >= _SURE_TAXON:
                 return Taxon(rank=rank, name=str(catalogue.values(rank)[taxon]), score=probability)
     return None

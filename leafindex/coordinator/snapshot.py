@@ -47,12 +47,17 @@ class Snapshot:
         return CandidateLabels(labels, plants, self._label_sizes[labels])
 
     @cached_property
+    def label_count(self) -> int:
+        return int(np.count_nonzero(self._label_sizes))
+
+    @cached_property
     def _label_sizes(self) -> NDArray[np.int64]:
-        return np.bincount(self.catalogue.codes("label"))
+        labels = self.catalogue.codes("label")
+        return np.bincount(labels[self.voters()], minlength=labels.max(initial=0) + 1)
 
     @cached_property
     def _labelled(self) -> NDArray[np.bool_]:
-        return self.catalogue.codes("label") > 0
+        return self.catalogue.voters()
 
 
 def stored_profile(catalogue: Catalogue) -> Profile:
@@ -148,7 +153,9 @@ class SnapshotLoader:
         fit = kept or Fit.load(catalogue.blobs, state)
         shards = self.backends.shards.at(state, profile, fit.metric)
         local = self._local_search(catalogue, profile, before)
-        return Snapshot(catalogue, Retriever(profile, fit.metric, shards, local), fit)
+        return Snapshot(
+            catalogue, Retriever(profile, fit.metric, shards, local, catalogue.id_of), fit
+        )
 
     def _local_search(
         self, catalogue: Catalogue, profile: Profile, before: Snapshot | None

@@ -1,6 +1,6 @@
 """From scored images to scored labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,10 @@ class CandidateLabels:
     labels: NDArray[np.int32]
     plants: NDArray[np.int32]
     label_sizes: NDArray[np.int64]
+
+
+LabelsOf = Callable[[NDArray[np.int64]], CandidateLabels]
+"""By ordinals."""
 
 
 @dataclass(frozen=True)
@@ -78,12 +82,16 @@ def count_vote(scores: NDArray[np.float64], labels: NDArray[np.int32], voters: i
 
 def combine(votes: Sequence[VoteShares]) -> VoteShares:
     """Several images of one plant. They are far from independent, so n of them count as root n."""
-    labels = np.unique(np.concatenate([vote.labels for vote in votes]))
+    labels, firsts = np.unique(np.concatenate([vote.labels for vote in votes]), return_index=True)
     shares = np.full((len(votes), len(labels)), _DOUBT)
     for row, vote in zip(shares, votes, strict=True):
         row[labels.searchsorted(vote.labels)] += vote.shares
     evidence = np.log(shares).sum(axis=0) / np.sqrt(len(votes))
-    return _shares(labels, np.exp(evidence - evidence.max()))
+    return softmax_shares(labels[firsts.argsort()], evidence[firsts.argsort()])
+
+
+def softmax_shares(labels: NDArray[np.int32], log_votes: NDArray[np.float64]) -> VoteShares:
+    return _shares(labels, np.exp(log_votes - log_votes.max()))
 
 
 def _shares(labels: NDArray[np.int32], votes: NDArray[np.float64]) -> VoteShares:
@@ -91,4 +99,4 @@ def _shares(labels: NDArray[np.int32], votes: NDArray[np.float64]) -> VoteShares
     distinct, first, position = np.unique(labels, return_index=True, return_inverse=True)
     totals = np.bincount(position, votes)
     order = np.lexsort((first, -totals))[: np.count_nonzero(totals)]
-    return VoteShares(distinct[order], totals[order] / totals.sum())
+    return VoteShares(distinct[order], totals[order] / totals[order].sum())

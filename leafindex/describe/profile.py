@@ -44,6 +44,10 @@ class Profile(BaseModel):
     vote: Literal["weighted", "count"] = "weighted"
     """`count` is the papers' rule: each of the top `voters` images gives its label one vote."""
     voters: int = Field(20, ge=1, le=200)
+    ridge: bool = True
+    """Whether kernel ridge on the shortlist has a say beside a learnt, weighted vote."""
+    absent_confident: float = Field(0.04, ge=0, le=1)
+    """At most this share of the fit's trials with plants that the index lacks may be `confident`."""
     least_stops: tuple[Annotated[float, Field(ge=0.5, le=1)], ...] = Field(
         (0.95, 0.85), min_length=1
     )
@@ -98,6 +102,10 @@ class Profile(BaseModel):
     @property
     def custom_channels(self) -> list[Channel]:
         return [one for one in self.channels if type(one) not in _BUILT_IN.values()]
+
+    @property
+    def uses_ridge(self) -> bool:
+        return self.ridge and self.learn and self.vote == "weighted"
 
     @property
     def descriptor_spec(self) -> list[dict[str, Any]]:

@@ -27,6 +27,7 @@ from leafindex.match.vectors.shard import (
     OrdinalsBySpace,
     Query,
     QueryVector,
+    Scores,
     Shard,
     prepare_query,
 )
@@ -92,9 +93,14 @@ class ShardActor:
         return shard.shortlist(query, mask, count, probes)
 
     def score(
-        self, commit: int, version: Version, query: Query, ordinals: OrdinalsBySpace
-    ) -> dict[str, NDArray[np.float32]]:
-        return self._at(commit, version)[1].score(query, ordinals)
+        self,
+        commit: int,
+        version: Version,
+        query: Query,
+        ordinals: OrdinalsBySpace,
+        vectors_of: OrdinalsBySpace,
+    ) -> Scores:
+        return self._at(commit, version)[1].score(query, ordinals, vectors_of)
 
     def _at(self, commit: int, version: Version) -> tuple[State, Shard]:
         self.catch_up(commit)
@@ -159,11 +165,10 @@ class RemoteShards:
         )
 
     def score(
-        self, query: Query, ordinals: OrdinalsBySpace
-    ) -> Sequence[dict[str, NDArray[np.float32]] | None]:
-        return self.scatter(
-            "score", self.deadline, self.state.commit, _version(self.state), query, ordinals
-        )
+        self, query: Query, ordinals: OrdinalsBySpace, vectors_of: OrdinalsBySpace
+    ) -> Sequence[Scores | None]:
+        at = self.state.commit, _version(self.state)
+        return self.scatter("score", self.deadline, *at, query, ordinals, vectors_of)
 
     def scatter(self, method: str, seconds: float, *arguments: Any) -> list[Any]:
         """Each actor's answer; None from one that failed or was late."""
@@ -196,7 +201,7 @@ def _warm_up(shards: RemoteShards, profile: Profile, metric: Metric) -> None:
     shards.shortlist(
         vectors, np.ones(images, bool), 1, int(all(len(one.cells) for one in vectors.values()))
     )
-    shards.score(query, dict.fromkeys(query, np.arange(max(0, images - 64), images)))
+    shards.score(query, dict.fromkeys(query, np.arange(max(0, images - 64), images)), {})
 
 
 def _version(state: State) -> Version:

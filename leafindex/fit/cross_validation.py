@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.coordinator.fitted import Fit
-from leafindex.coordinator.retriever import Retriever
 from leafindex.coordinator.snapshot import Snapshot
 from leafindex.describe.channel import Descriptors, Space
 from leafindex.describe.profile import Profile
 from leafindex.fit.refit import make_fit
-from leafindex.fit.sample import Sample, deal_folds
+from leafindex.fit.sample import Sample, deal_folds, in_id_order
 from leafindex.match.cache.runs import Run
 from leafindex.match.loaders import ShardLoader
 from leafindex.match.stored import by_space, stored_descriptors
@@ -51,7 +50,7 @@ class CrossValidation:
     def taught_by(self, training: NDArray[np.bool_], *, new_fusion: bool = True) -> Snapshot:
         """Every image stays in the gallery; only `training` shape the fit."""
         catalogue = self.snapshot.catalogue
-        sample = Sample.draw(catalogue, training, lambda chosen: dict(self.descriptors(chosen)))
+        sample = self._sample(training)
         fit = make_fit(sample, self.profile, catalogue.count, self.threads, fusion=new_fusion)
         if not new_fusion:
             fit = Fit(fit.metric, self.snapshot.fit.models)
@@ -60,11 +59,15 @@ class CrossValidation:
     def untaught(self) -> Snapshot:
         """As it would be if no image had a label."""
         catalogue = self.snapshot.catalogue
-        sample = Sample.draw(
-            catalogue, catalogue.alive, lambda chosen: dict(self.descriptors(chosen))
-        )
+        sample = self._sample(catalogue.alive)
         blind = replace(sample, labels=np.zeros_like(sample.labels))
         return self._under(make_fit(blind, self.profile, catalogue.count, self.threads))
+
+    def _sample(self, training: NDArray[np.bool_]) -> Sample:
+        def read(ordinals: Ordinals, spaces: Sequence[Space]) -> dict[int, Descriptors]:
+            return dict(self.descriptors(ordinals, spaces))
+
+        return Sample.draw(self.snapshot.catalogue, training, self.profile, read)
 
     def _under(self, fit: Fit) -> Snapshot:
         catalogue, spaces = self.snapshot.catalogue, self.profile.vector_spaces
@@ -84,7 +87,9 @@ class CrossValidation:
         shards = ShardsInProcess([Shard(vectors, codes)])
         return Snapshot(
             catalogue,
-            Retriever(self.profile, fit.metric, shards, self.snapshot.retriever.local),
+            replace(
+                self.snapshot.retriever, profile=self.profile, metric=fit.metric, shards=shards
+            ),
             fit,
         )
 
@@ -97,7 +102,7 @@ class CrossValidation:
             yield self.snapshot, np.flatnonzero(askers)
             return
         fold_of = np.full(len(askers), -1)
-        related = catalogue.alive & np.isin(groups, groups[askers])
+        related = in_id_order(catalogue, catalogue.alive & np.isin(groups, groups[askers]))
         fold_of[related] = deal_folds(groups[related], catalogue.codes("label")[related], _FOLDS)
         for fold in np.unique(fold_of[askers]):
             snapshot = self.taught_by(catalogue.alive & (fold_of != fold), new_fusion=new_fusion)

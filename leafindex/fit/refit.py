@@ -3,8 +3,8 @@
 import logging
 import threading
 from collections.abc import Callable
+from functools import partial
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from leafindex.coordinator.fitted import Fit
@@ -42,15 +42,15 @@ def is_due(catalogue: Catalogue, *, after_ingest: bool = False) -> bool:
 def make_fit(
     sample: Sample, profile: Profile, images: int, threads: int, *, fusion: bool = True
 ) -> Fit:
-    """For a collection of this many images, from the sample and nothing else."""
+    """For a collection of this many images."""
     # Only fitting needs SciPy's optimisers, and importing them takes as long as several queries.
     from leafindex.fit.fusion import FusionTrainer
     from leafindex.fit.trials import held_out_trials
 
     # On a busy machine BLAS threads wait on one another and run ten times slower; folds run side by side instead.
     with threadpool_limits(1):
-        trainer = MetricTrainer(sample, profile.vector_spaces)
-        metric = trainer.metric(np.ones(len(sample.labels), bool), learn=profile.learn)
+        trainer = MetricTrainer(sample, profile.vector_spaces, learn=profile.learn)
+        metric = trainer.metric()
         if images > EXACT_UP_TO / 2:  # in time for the growth before the next fit
             metric = trainer.with_sketches(metric, images)
         trials = (
@@ -63,9 +63,7 @@ def write_fit(catalogue: Catalogue, threads: int) -> str:
     """Fit the whole catalogue; returns the key for a commit to name."""
     profile = stored_profile(catalogue)
     sample = Sample.draw(
-        catalogue,
-        catalogue.alive,
-        lambda chosen: stored_descriptors(catalogue, chosen, profile.spaces),
+        catalogue, catalogue.alive, profile, partial(stored_descriptors, catalogue)
     )
     fit = make_fit(sample, profile, catalogue.count, threads)
     return write_sealed(catalogue.blobs, "fits", ".safetensors", fit.to_bytes())

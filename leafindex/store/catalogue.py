@@ -62,6 +62,10 @@ class Catalogue:
         own = f"{EXTRA}{field}"
         return own if field in LATER_FIELDS and len(self.versions.column(own).values) > 1 else field
 
+    def voters(self) -> NDArray[np.bool_]:
+        """By ordinal: its label counts, in answers and in the fit."""
+        return self.codes("label") > 0
+
     def values(self, name: str) -> Sequence[str | None]:
         return self.versions.column(name).values
 

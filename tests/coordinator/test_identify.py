@@ -1,10 +1,11 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import leafindex
-from leafindex.coordinator.identify import identify
+from leafindex.coordinator.identify import identify, run_stages
 from leafindex.coordinator.query_image import QueryImage
 from tests.helpers import LABELS, leaf_bytes, run_cli
 
@@ -74,3 +75,46 @@ def test_check_gives_each_verdict(light, light_folder, tmp_path):
         (one.subject, one.verdict, len(one.ids)) for one in light.check(packets, group_by="packet")
     ]
     assert results == [("0", "agrees", 2), ("1", "disagrees", 2)]
+
+
+def test_an_index_too_small_to_calibrate_says_so(empty, light, tmp_path):
+    empty.add(leaf_bytes("Drawn oak"), label="Drawn oak")
+    (birch := tmp_path / "birch.jpg").write_bytes(leaf_bytes("Drawn birch"))
+    answer = empty.identify(birch)
+    assert (answer.calibrated, answer.confident, answer.predictions[0].score) == (False, False, 1)
+    assert light.identify(birch).calibrated
+    done = run_cli("identify", birch, "--index", tmp_path / "empty.index")
+    assert "calibrated" in done.stdout
+    assert "not chances of being right" in done.stderr
+
+
+def test_the_same_evidence_scores_lower_in_an_index_of_few_labels(light):
+    snapshot = light._snapshots.snapshot()
+    query = light._queries.image(snapshot, leaf_bytes(), None)
+    result = run_stages(snapshot, query, snapshot.voters(), snapshot.profile.stages())
+    few, many = (result.model.calibrated(result.scores, n).probabilities[0] for n in (6, 600))
+    assert few == result.scores.probabilities[0] < many
+
+
+def test_examples_are_the_closest_images_whatever_the_handicaps(light):
+    snapshot = light._snapshots.snapshot()
+    query = light._queries.image(snapshot, leaf_bytes(), None)
+    result = run_stages(snapshot, query, snapshot.voters(), snapshot.profile.stages())
+    closest = [
+        match.id for match in light.search(leaf_bytes()).matches if match.label == "Drawn oak"
+    ]
+    assert light.identify(leaf_bytes()).predictions[0].examples == closest[:4]
+
+    ordinals = result.evidence.ordinals
+    first_is_alike = replace(result.evidence, alike=ordinals == result.scores.ranking[0])
+    scores = result.model.model_copy(update={"handicaps": (100, 0)}).label_scores(
+        first_is_alike, snapshot.candidates(ordinals), snapshot.profile, 6
+    )
+    assert scores.ranking.tolist() == result.scores.ranking.tolist()
+
+
+def test_the_plain_vote_is_a_setting(light):
+    assert any(model.ridge for model in light._snapshots.snapshot().fit.models)
+    light.configure(ridge=False)
+    assert not any(model.ridge for model in light._snapshots.snapshot().fit.models)
+    assert light.identify(leaf_bytes()).predictions[0].label == "Drawn oak"

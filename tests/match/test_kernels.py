@@ -20,7 +20,13 @@ from leafindex.match.local.verify import (
     verified_matches,
 )
 from leafindex.match.stored import SpaceDescriptors
-from leafindex.match.vectors.distances import l1_distances, l2_distances, quantise, smallest
+from leafindex.match.vectors.distances import (
+    l1_distances,
+    l2_distances,
+    quantise,
+    smallest,
+    smallest_with_ties,
+)
 from leafindex.match.vectors.metric import signed_roots
 from leafindex.match.vectors.sketches import Cells, cells_by_nearness, nearest_sketches
 from leafindex.support.kernels import multiply
@@ -88,6 +94,11 @@ def test_smallest_breaks_ties_by_ordinal(random, count):
     values, ordinals = random.integers(5, size=100), random.permutation(100)
     np.testing.assert_array_equal(
         smallest(values, ordinals, count), np.lexsort((ordinals, values))[:count]
+    )
+    tied = np.count_nonzero(values <= np.sort(values)[count - 1])
+    np.testing.assert_array_equal(
+        smallest_with_ties(values, ordinals, count),
+        smallest(values, ordinals, min(tied, 2 * count)),
     )
 
 

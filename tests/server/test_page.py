@@ -105,6 +105,15 @@ def test_identify_contribute_and_relabel(page, site):
     expect(page.locator("#status")).to_contain_text("31 images")
 
 
+def test_an_answer_that_is_not_calibrated_shows_no_percentage(page, site):
+    site.service.index.configure(learn=False)
+    page.goto(site.url)
+    choose(page, leaf_bytes())
+    expect(page.locator(".prediction h2").first).to_have_text("Drawn oak")
+    expect(page.get_by_text("Not calibrated")).to_be_visible()
+    expect(page.locator(".prediction .score, .prediction progress")).to_have_count(0)
+
+
 def test_users_text_stays_text_in_every_view_and_a_curator_settles_findings(page, site):
     label = " ".join(HOSTILE.split())
     credit = {"contributor": HOSTILE, "license": HOSTILE, "<b>column</b>": HOSTILE}

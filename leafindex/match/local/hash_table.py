@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from leafindex.describe.local.rmmh import Features
 from leafindex.match.local.buckets import Buckets, Postings
 from leafindex.match.local.probing import PLAIN_PRIOR, bucket_keys, flip_chances, probe_all
-from leafindex.match.vectors.distances import smallest
+from leafindex.match.vectors.distances import smallest_with_ties
 from leafindex.support.kernels import kernel, popcount
 
 POSTING_BUDGET = 2_000_000
@@ -48,7 +48,7 @@ class HashTable:
         stops = starts + lengths[:, :probes].sum(axis=1)
         tails = np.ascontiguousarray(features["code"][:, 1])
         voted, votes = count_votes(tails, starts, stops, postings, allowed, VOTE_WEIGHTS)
-        return voted[smallest(-votes, voted, count)], None
+        return voted[smallest_with_ties(-votes, voted, count)], None
 
 
 @kernel

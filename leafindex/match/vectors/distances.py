@@ -57,3 +57,11 @@ def smallest(values: NDArray[Any], ordinals: NDArray[np.int64], count: int) -> N
     if len(values) > 4 * count:
         near = np.flatnonzero(values <= np.partition(values, count - 1)[count - 1])
     return near[np.lexsort((ordinals[near], values[near]))[:count]]
+
+
+def smallest_with_ties(
+    values: NDArray[Any], ordinals: NDArray[np.int64], count: int
+) -> NDArray[np.int64]:
+    """As `smallest`, with up to `count` more that tie with the last: arriving first is no merit."""
+    near = smallest(values, ordinals, 2 * count)
+    return near if len(near) <= count else near[values[near] <= values[near[count - 1]]]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,12 @@ from leafindex.describe.channel import Descriptors, Space
 from leafindex.match.cache.runs import Run, concatenate
 from leafindex.match.local.verify import PlacedCodes, count_inliers, inlier_distance
 from leafindex.match.stored import DescriptorsBySpace, SpaceDescriptors, joined_features
-from leafindex.match.vectors.distances import l1_distances, l2_distances, quantise, smallest
+from leafindex.match.vectors.distances import (
+    l1_distances,
+    l2_distances,
+    quantise,
+    smallest_with_ties,
+)
 from leafindex.match.vectors.metric import UNTAUGHT, Metric
 from leafindex.match.vectors.sketches import Cells, cells_by_nearness, nearest_sketches
 from leafindex.support.kernels import kernel
@@ -47,8 +52,19 @@ class Hits:
         ordinals = np.concatenate([np.empty(0, np.int64), *(part.ordinals for part in parts)])
         rough = np.concatenate([np.empty(0, np.float32), *(part.rough for part in parts)])
         exact = np.concatenate([np.empty(0, np.float32), *(part.exact for part in parts)])
-        kept = smallest(rough, ordinals, count)
-        return cls(ordinals[kept], rough[kept], exact[kept])
+        return cls(ordinals, rough, exact).only(smallest_with_ties(rough, ordinals, count))
+
+    def only(self, positions: NDArray[np.int64] | slice) -> Self:
+        return type(self)(self.ordinals[positions], self.rough[positions], self.exact[positions])
+
+
+class Scores(NamedTuple):
+    """One shard's answer, by space key."""
+
+    distances: dict[str, NDArray[np.float32]]
+    """NaN for an image that lacks the space or is in another shard."""
+    vectors: dict[str, NDArray[np.int8]]
+    """(images, outputs), each at its own scale; zeros for an image in another shard."""
 
 
 class Shards(Protocol):
@@ -63,8 +79,8 @@ class Shards(Protocol):
     ) -> Sequence[dict[str, Hits] | None]: ...
 
     def score(
-        self, query: Query, ordinals: OrdinalsBySpace
-    ) -> Sequence[dict[str, NDArray[np.float32]] | None]: ...
+        self, query: Query, ordinals: OrdinalsBySpace, vectors_of: OrdinalsBySpace
+    ) -> Sequence[Scores | None]: ...
 
 
 def prepare_query(descriptors: Descriptors, spaces: Sequence[Space], metric: Metric) -> Query:
@@ -135,24 +151,35 @@ class Shard:
         """
         return {key: self._nearest(key, query[key], allowed, count, probes) for key in query}
 
-    def score(self, query: Query, ordinals: OrdinalsBySpace) -> dict[str, NDArray[np.float32]]:
-        """Distances to these images; NaN for one that lacks the space or is in another shard."""
-        scores = {}
-        for key, wanted in query.items():
-            scores[key] = distances = np.full(len(ordinals[key]), np.nan, np.float32)
-            if not isinstance(wanted, PlacedCodes):
-                for run in self.vectors:
-                    held, rows = _locate(run[f"{key}:ordinals"], ordinals[key])
-                    if len(rows):
-                        distances[held] = _exact(run, key, wanted, rows) if wanted else 0
-                continue
-            for run, bounds in zip(self.codes, self._code_bounds, strict=True):
-                held, rows = _locate(run["ordinals"], ordinals[key])
+    def score(self, query: Query, ordinals: OrdinalsBySpace, vectors_of: OrdinalsBySpace) -> Scores:
+        """Distances to `ordinals` and, in cosine spaces, the vectors of `vectors_of`."""
+        vectors = {}
+        for key, wanted in vectors_of.items():
+            asking = query[key]
+            assert isinstance(asking, QueryVector)
+            vectors[key] = np.zeros((len(wanted), len(asking.vector)), np.int8)
+            for run in self.vectors:
+                held, rows = _locate(run[f"{key}:ordinals"], wanted)
+                vectors[key][held] = run[f"{key}:vectors"][rows]
+        return Scores({k: self._distances(k, query[k], ordinals[k]) for k in ordinals}, vectors)
+
+    def _distances(
+        self, key: str, query: QueryVector | PlacedCodes | None, ordinals: NDArray[np.int64]
+    ) -> NDArray[np.float32]:
+        distances = np.full(len(ordinals), np.nan, np.float32)
+        if not isinstance(query, PlacedCodes):
+            for run in self.vectors:
+                held, rows = _locate(run[f"{key}:ordinals"], ordinals)
                 if len(rows):
-                    spans = np.stack([bounds[rows], bounds[rows + 1]], axis=1)
-                    inliers = count_inliers(*wanted, run["codes"], run["points"], spans)
-                    distances[held] = inlier_distance(inliers)
-        return scores
+                    distances[held] = _exact(run, key, query, rows) if query else 0
+            return distances
+        for run, bounds in zip(self.codes, self._code_bounds, strict=True):
+            held, rows = _locate(run["ordinals"], ordinals)
+            if len(rows):
+                spans = np.stack([bounds[rows], bounds[rows + 1]], axis=1)
+                inliers = count_inliers(*query, run["codes"], run["points"], spans)
+                distances[held] = inlier_distance(inliers)
+        return distances
 
     @cached_property
     def _code_bounds(self) -> list[NDArray[np.int64]]:
@@ -166,7 +193,7 @@ class Shard:
             found, rough = nearest_sketches(
                 query.sketch, query.cells[:probes], parts, allowed, count
             )
-            return Hits(found, rough, self.score({key: query}, {key: found})[key])
+            return Hits(found, rough, self._distances(key, query, found))
         every = []
         for run in self.vectors:
             ordinals = run[f"{key}:ordinals"]
@@ -190,9 +217,9 @@ class ShardsInProcess:
         return [shard.shortlist(query, allowed, count, probes) for shard in self.shards]
 
     def score(
-        self, query: Query, ordinals: OrdinalsBySpace
-    ) -> Sequence[dict[str, NDArray[np.float32]] | None]:
-        return [shard.score(query, ordinals) for shard in self.shards]
+        self, query: Query, ordinals: OrdinalsBySpace, vectors_of: OrdinalsBySpace
+    ) -> Sequence[Scores | None]:
+        return [shard.score(query, ordinals, vectors_of) for shard in self.shards]
 
 
 def _cells(run: Run, key: str) -> Cells:

@@ -32,7 +32,8 @@ async function answer(files, offer) {
   const byId = new Map(images.map((image) => [image.id, image]));
   const cards = found.predictions.map((prediction, rank) => {
     const examples = prediction.examples.map((id) => byId.get(id)).filter(Boolean);
-    return card(prediction, examples, files, rank === 0, offer);
+    const score = found.calibrated ? prediction.score : null;
+    return card({ ...prediction, score }, examples, files, rank === 0, offer);
   });
   return [
     verdict(found),
@@ -42,7 +43,10 @@ async function answer(files, offer) {
   ];
 }
 
-function verdict({ confident, taxon, predictions }) {
+function verdict({ calibrated, confident, taxon, predictions }) {
+  if (!calibrated) {
+    return notice("doubt", "Not calibrated: these are the closest labels, but this index cannot say how likely they are.");
+  }
   if (confident) return notice("good", "Confident: this is ", html("b", {}, predictions[0].label), ".");
   const doubt = "Not sure: a close call, or a plant that the index lacks.";
   const rest = taxon && [` The ${taxon.rank} is `, html("b", {}, taxon.name), ` (${percent(taxon.score)}).`];
@@ -61,8 +65,8 @@ function card({ label, score }, examples, files, open, offer) {
   return html(
     "li",
     { class: "card stack prediction" },
-    html("div", { class: "title" }, name, html("span", { class: "score" }, percent(score))),
-    html("progress", { value: score, "aria-label": "Probability" }),
+    html("div", { class: "title" }, name, score !== null && html("span", { class: "score" }, percent(score))),
+    score !== null && html("progress", { value: score, "aria-label": "Probability" }),
     html("div", { class: "evidence" }, html("div", { class: "examples" }, tiles), reason),
     html(
       "div",
