@@ -63,6 +63,7 @@ class Sdepr(Channel):
     name: ClassVar[str] = "sdepr"
 
     points: int = Field(16, ge=2, le=256)
+    """Time goes with points times scales: nine tenths of it is convolution, near a core's limit."""
     scales: int = Field(4, ge=1, le=6)
     patch_length: int = Field(64, ge=64, le=512, multiple_of=64)
     """Patches are this many pixels long and half as many wide."""

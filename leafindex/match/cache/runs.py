@@ -1,7 +1,8 @@
-"""Keep arrays derived from segments in a few immutable runs, cached on disk and memory-mapped.
+"""Keep arrays derived from segments in immutable runs, cached on disk and memory-mapped.
 
 Neighbouring runs merge like the digits of a binary counter, so an insert copies little and a query
-visits few runs. Which runs exist depends on the segments alone: every process finds the same files.
+visits few runs for its size: merging stops at `_MOST_IMAGES`, so their number grows with the collection.
+Which runs exist depends on the segments alone: every process finds the same files.
 """
 
 import hashlib

@@ -13,6 +13,7 @@ from leafindex.match.vectors.distances import smallest_with_ties
 from leafindex.support.kernels import kernel, popcount
 
 POSTING_BUDGET = 2_000_000
+"""At a million images, finding, copying and counting postings is about half of matching's time."""
 _NOBODY = 0xFFFF_FFFF
 _STRIDE = 40_503  # odd, so it reaches every slot; long, as neighbouring ordinals get votes together
 _MOST_BITS = 16  # of a posting's 64
