@@ -23,6 +23,8 @@ from leafindex.errors import BadInputError
 Kind = Literal["scan", "scan-like", "photograph"]
 Giver = Literal["upload", "table", "curator"]
 REPLACED = "replaced"
+UNCHECKED = "its label has not been checked yet"
+"""Why a contribution is held from its commit until the index has looked at it."""
 MAX_NAME_LENGTH = 500
 MAX_TEXT_LENGTH = 10_000
 MAX_EXTRA_FIELDS = 300
@@ -223,6 +225,15 @@ class Record(Details):
     def conflict(self) -> tuple[str, ...]:
         """The labels that claims of equal rank disagree on. Until that is settled, `label` is None."""
         return self.claimed if not self.relabelled and len(self.claimed) > 1 else ()
+
+    @property
+    def rests_on_upload(self) -> bool:
+        """It has a label, for which there is only the word of the key that sent it."""
+        from_a_file = any(one.stamp and (one.label or one.table_label) for one in self.files)
+        return bool(self.label and self.owner) and not (self.relabelled or from_a_file)
+
+    def unchecked(self) -> Self:
+        return self.model_copy(update={"held": UNCHECKED}) if self.rests_on_upload else self
 
     def fields(self) -> dict[str, str]:
         """Every field that has a value, as the text that filters compare."""

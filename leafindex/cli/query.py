@@ -189,6 +189,7 @@ def duplicates(
             results.add(
                 {
                     "id": pair.later.id,
+                    "score": pair.score,
                     "label": pair.later.label,
                     "source": pair.later.source,
                     "duplicate_of": pair.earlier.id,

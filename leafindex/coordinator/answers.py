@@ -49,7 +49,7 @@ class Match(_Answer):
     """Near 1 for the same image, 0.5 for a typical one of the query's nearest. No probability."""
     external_id: str | None = None
     duplicate: bool = False
-    """So many local features agree that this is the same leaf."""
+    """It shows the very leaf that the query does."""
 
 
 class SearchResult(_Answer):
@@ -70,5 +70,13 @@ class LabelCheck(_Answer):
     score: float
     """The probability of the claimed label."""
     alternative: str | None
+    """The likeliest other label. With `no reference`, that is what the image looks like."""
     alternative_score: float
+    alternative_confident: bool = False
+    """`identify` would give the alternative as a confident answer."""
     ids: list[str] = []
+
+    @property
+    def doubtful(self) -> bool:
+        """The evidence is against the label, even if no other image has it."""
+        return self.verdict == "disagrees" or self.alternative_confident

@@ -10,6 +10,8 @@ from leafindex.describe.channel import Channel, Descriptors
 class QueryImage:
     name: str
     describe: Callable[[Channel], Descriptors]
+    thumbnail: Callable[[], bytes] | None = None
+    """Without it, a search marks no copies."""
     _described: dict[int, Descriptors] = field(default_factory=dict)
 
     @classmethod

@@ -1,21 +1,20 @@
 """Which images are like this one? Every channel takes part."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.coordinator.answers import Match, SearchResult
+from leafindex.coordinator.copies import candidates, scored
 from leafindex.coordinator.evidence import Evidence
 from leafindex.coordinator.query_image import QueryImage
 from leafindex.coordinator.retriever import SHORTLIST
 from leafindex.coordinator.snapshot import Snapshot
 from leafindex.describe.channel import Descriptors
-from leafindex.describe.local.channel import LOCAL
-from leafindex.match.local.verify import inlier_distance
+from leafindex.errors import LeafIndexError
 
-_DUPLICATE_SHARE = 0.4  # of the query's features; leaves of one plant seldom share half of that
-_DUPLICATE_LEAST = 40
+_COMPARED = 10  # further down, only a signature marks a match as a possible copy
 
 
 def search(
@@ -33,16 +32,25 @@ def search(
     rows = snapshot.catalogue.table(evidence.ordinals[order]).select(
         ["id", "label", "source", "external_id"]
     )
-    duplicate = same_leaf(descriptors, evidence)
+    missing = list(evidence.missing)
+    copies: Container[int] = ()
+    if image.thumbnail:
+        descriptors = {} if missing else descriptors  # a late shard is not waited for twice
+        try:
+            copies = _copies_among(
+                snapshot, image.thumbnail(), descriptors, evidence.ordinals[order]
+            )
+        except LeafIndexError, OSError:  # the matches themselves need no store
+            missing = missing or ["thumbnails"]
     matches = [
-        Match(**row, score=scores[position], duplicate=duplicate[position])
+        Match(**row, score=scores[position], duplicate=evidence.ordinals[position] in copies)
         for row, position in zip(rows.to_pylist(), order, strict=True)
     ]
     return SearchResult(
         query=image.name,
         matches=matches,
         channels=evidence.channels,
-        missing=list(evidence.missing),
+        missing=missing,
     )
 
 
@@ -55,10 +63,10 @@ def ranked(snapshot: Snapshot, evidence: Evidence) -> tuple[NDArray[np.int64], N
     return np.argsort(-scores, kind="stable"), scores
 
 
-def same_leaf(descriptors: Descriptors, evidence: Evidence) -> NDArray[np.bool_]:
-    """By candidate: more local features agree than two leaves ever share."""
-    keys = [space.key for space in evidence.spaces]
-    if LOCAL not in keys:
-        return np.zeros(len(evidence.ordinals), bool)
-    needed = max(_DUPLICATE_LEAST, _DUPLICATE_SHARE * len(descriptors[LOCAL]))
-    return np.asarray(evidence.distances[keys.index(LOCAL)] <= inlier_distance(np.array(needed)))
+def _copies_among(
+    snapshot: Snapshot, thumbnail: bytes, descriptors: Descriptors, found: NDArray[np.int64]
+) -> Container[int]:
+    allowed = np.zeros(len(snapshot.catalogue.alive), bool)
+    allowed[found] = True
+    closest = found[:_COMPARED].tolist()
+    return scored(snapshot, [candidates(snapshot, thumbnail, descriptors, allowed, closest)])[0]

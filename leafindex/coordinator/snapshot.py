@@ -2,8 +2,9 @@
 
 import threading
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ from leafindex.coordinator.retriever import Retriever
 from leafindex.coordinator.vote import CandidateLabels
 from leafindex.describe.profile import Profile, parse_profile
 from leafindex.errors import ReplacedError
-from leafindex.match.loaders import BucketSource, ShardSource, read_features
+from leafindex.match.cache.runs import Run
+from leafindex.match.loaders import BucketSource, ShardSource, SignatureLoader, read_features
 from leafindex.match.local.hash_table import HashTable, LocalSearch
 from leafindex.match.local.neighbours import NeighbourSearch
 from leafindex.match.stored import SpaceDescriptors
@@ -33,6 +35,8 @@ class Snapshot:
     catalogue: Catalogue
     retriever: Retriever
     fit: Fit
+    signatures: Callable[[], Sequence[Run]]
+    """Gives the table that copies are looked up in."""
 
     @property
     def profile(self) -> Profile:
@@ -78,6 +82,7 @@ class SnapshotLoader:
         self._polling: threading.Thread | None = None
         self._latest: Snapshot | None = None
         self._replaced = False
+        self._signatures = SignatureLoader(backends.cache)
 
     def catalogue(self) -> Catalogue:
         """The newest records. Cheaper than a snapshot: it loads no descriptors."""
@@ -91,6 +96,10 @@ class SnapshotLoader:
             return self._latest
         self._store.refresh()
         return self._catch_up(wait=False)
+
+    def newest(self) -> Snapshot:
+        """For a writer, which may wait: it holds all that this process has written."""
+        return self._catch_up()
 
     def show_writes(self) -> None:
         if self._latest:  # a process that only writes never loads descriptors
@@ -153,8 +162,13 @@ class SnapshotLoader:
         fit = kept or Fit.load(catalogue.blobs, state)
         shards = self.backends.shards.at(state, profile, fit.metric)
         local = self._local_search(catalogue, profile, before)
+        self._signatures.follow(catalogue.blobs, state)
+        signatures = partial(self._signatures.at, catalogue.blobs, state)
         return Snapshot(
-            catalogue, Retriever(profile, fit.metric, shards, local, catalogue.id_of), fit
+            catalogue,
+            Retriever(profile, fit.metric, shards, local, catalogue.id_of),
+            fit,
+            signatures,
         )
 
     def _local_search(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.coordinator.answers import LabelCheck, Verdict
+from leafindex.coordinator.copies import copies_of
 from leafindex.coordinator.identify import joint_scores, run_stages
 from leafindex.coordinator.query_image import QueryImage
 from leafindex.coordinator.snapshot import Snapshot
@@ -15,26 +16,29 @@ from leafindex.curate.external import ExternalImage
 from leafindex.errors import BadInputError
 from leafindex.fit.cross_validation import CrossValidation, Groups, Remainder
 from leafindex.fit.sample import groups_of
-from leafindex.store.catalogue import Where
+from leafindex.store.catalogue import Catalogue, Where
+from leafindex.store.groups import joined
 from leafindex.support.parallel import Rejected
 
 _AGREES = 0.5
 _DISAGREES = 0.1
 _RIVAL = 0.4
+_HOPELESS = 0.01  # disagrees even if the other labels split the rest
 
 
 def check_own(
     validation: CrossValidation, group_by: str | None, where: Where | None
 ) -> Iterator[LabelCheck]:
-    """Each group is left out of the gallery and of the metric while it is checked."""
+    """Each group, with its copies, is left out of the gallery and of the metric while it is checked."""
     catalogue = validation.snapshot.catalogue
     if group_by:
         catalogue.matching({group_by: ""})  # refuses a field that no image has
     shared = catalogue.codes(group_by) if group_by else np.zeros(len(catalogue.alive), np.int32)
     groups, labels = groups_of(shared), catalogue.codes("label")
-    grouped, gallery = Groups(groups), Remainder(validation.snapshot.voters(), labels)
+    left_out = Groups(groups_of(joined(shared, catalogue.codes("sighting"))))
+    gallery, claiming = Remainder(validation.snapshot.voters(), labels), labels > 0
     for snapshot, ordinals in validation.folds(
-        validation.snapshot.voters(where), groups, new_fusion=False
+        claiming & catalogue.matching(where), left_out.numbers, new_fusion=False
     ):
         ordinals = ordinals[np.lexsort((labels[ordinals], groups[ordinals]))]
         described = validation.descriptors(ordinals)
@@ -43,7 +47,7 @@ def check_own(
             records = catalogue.records(list(members))
             name = records[0].fields().get(group_by or "source", records[0].source)
             images = [QueryImage.stored(name, descriptors) for descriptors in members.values()]
-            with gallery.without(grouped.kin(list(members))):
+            with gallery.without(left_out.kin(list(members))):
                 result = check_label(snapshot, images, str(records[0].label), gallery.allowed)
             yield result.model_copy(update={"ids": [record.id for record in records]})
 
@@ -58,7 +62,10 @@ def check_external(
 
     def checked(name: str, label: str, members: list[ExternalImage]) -> LabelCheck:
         allowed = snapshot.voters().copy()
-        allowed[[one.twin for one in members if one.twin is not None]] = False
+        for one in members:
+            found = copies_of(snapshot, one.thumbnail, one.descriptors, snapshot.catalogue.alive)
+            same = [*found] if one.twin is None else [one.twin, *found]
+            allowed[with_sightings(snapshot.catalogue, same)] = False
         if group_by and (code := snapshot.catalogue.versions.column(group_by).code_of.get(name)):
             allowed &= snapshot.catalogue.codes(group_by) != code
         images = [QueryImage.stored(name, one.descriptors) for one in members]
@@ -77,6 +84,13 @@ def check_external(
         yield checked(name, label, members)
 
 
+def with_sightings(catalogue: Catalogue, ordinals: list[int]) -> NDArray[np.int64]:
+    """These images, and all that share a sighting with one of them."""
+    wanted = np.setdiff1d(catalogue.codes("sighting", ordinals), [0])
+    shared = np.flatnonzero(np.isin(catalogue.codes("sighting"), wanted))
+    return np.array([*ordinals, *shared], np.int64)
+
+
 def check_label(
     snapshot: Snapshot, images: Sequence[QueryImage], claimed: str, allowed: NDArray[np.bool_]
 ) -> LabelCheck:
@@ -85,10 +99,12 @@ def check_label(
     stages = [snapshot.profile.channels]
     results = [one for image in images if (one := run_stages(snapshot, image, allowed, stages))]
     scores: dict[str, float] = {}
+    confident = False
     if results:
         joint, names = joint_scores(results), catalogue.values("label")
         labels = [str(names[code]) for code in joint.vote.labels]
         scores = dict(zip(labels, joint.probabilities.tolist(), strict=True))
+        confident = joint.confident and labels[0] != claimed
     # Looking through every image for the label is the exception: mostly it has just had votes.
     referenced = claimed in scores or (allowed & catalogue.matching({"label": claimed})).any()
     score = scores.pop(claimed, 0.0)
@@ -98,7 +114,7 @@ def check_label(
         verdict = "no reference"
     elif score >= _AGREES:
         verdict = "agrees"
-    elif score < _DISAGREES and rival >= _RIVAL:
+    elif score < (_DISAGREES if rival >= _RIVAL else _HOPELESS) and rival > score:
         verdict = "disagrees"
     return LabelCheck(
         subject=images[0].name,
@@ -107,4 +123,5 @@ def check_label(
         score=score,
         alternative=alternative,
         alternative_score=rival,
+        alternative_confident=confident,
     )

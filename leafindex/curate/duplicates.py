@@ -1,53 +1,87 @@
-"""Find images of one and the same leaf: rescans, crops, turned and recompressed copies."""
+"""List the images of one and the same leaf: copies, crops and rescans."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from leafindex.coordinator.search import same_leaf
+from leafindex.coordinator.copies import candidates, copy_spaces, scored
 from leafindex.coordinator.snapshot import Snapshot
-from leafindex.describe.channel import Descriptors
-from leafindex.errors import UnavailableError, UsageError
-from leafindex.fit.cross_validation import CrossValidation
+from leafindex.match.stored import stored_descriptors
 from leafindex.records import Record
+from leafindex.store.catalogue import Catalogue
+from leafindex.store.segments import THUMBNAIL
 
-_CANDIDATES = 8  # a copy outvotes any other leaf by far, so a short list holds it
+Pairs = dict[tuple[int, int], float]
+"""Scores by ordinals, the lower one first."""
+
+_CHUNK = 256
 
 
 @dataclass(frozen=True)
 class Duplicate:
+    """Two identical files are one image: its record then comes twice, with each file's `source`."""
+
     earlier: Record
     later: Record
+    score: float
+    """1 for identical files, from 0.8 for one picture, from 0.5 for two pictures of one leaf."""
 
 
 def find_duplicates(
-    validation: CrossValidation, progress: Callable[[int], None] = lambda _: None
+    snapshot: Snapshot, threads: int, progress: Callable[[int], None]
 ) -> Iterator[Duplicate]:
-    """Each pair once. An image costs one probe of the hash table and a few verifications."""
-    snapshot, profile = validation.snapshot, validation.profile
-    if profile.local is None:
-        raise UsageError(f"duplicates are found by the local channel, which {profile.name} lacks")
-    catalogue = snapshot.catalogue
-    seen: set[tuple[int, int]] = set()
-    described = validation.descriptors(catalogue.live_ordinals(), profile.local.spaces())
-    for done, (ordinal, descriptors) in enumerate(described, 1):
-        # Both ways round: all of a crop is found in the whole leaf, but not the reverse.
-        for copy in copies_of(snapshot, ordinal, descriptors):
-            if (pair := (min(ordinal, copy), max(ordinal, copy))) not in seen:
-                seen.add(pair)
-                yield Duplicate(*catalogue.records(pair))
-        progress(done)
+    """Each pair once."""
+    catalogue, done, seen = snapshot.catalogue, 0, set[tuple[int, int]]()
+    for chunk, pairs in copy_pairs(snapshot, catalogue.alive, 0, len(catalogue.alive), threads):
+        yield from _identical_files(catalogue, chunk)
+        for pair in sorted(pairs.keys() - seen):
+            earlier, later = catalogue.records(pair)
+            yield Duplicate(earlier, later, pairs[pair])
+        seen.update(pairs)
+        progress(done := done + len(chunk))
 
 
-def copies_of(snapshot: Snapshot, ordinal: int, descriptors: Descriptors) -> list[int]:
-    """The other images that show the same leaf as this stored one."""
-    spaces = snapshot.profile.local.spaces() if snapshot.profile.local else []
-    local = {space.key: descriptors[space.key] for space in spaces if space.key in descriptors}
-    if not local:
-        return []
-    evidence = snapshot.retriever.gather(local, snapshot.catalogue.alive, _CANDIDATES)
-    if evidence.missing:
-        raise UnavailableError(f"no answer from: {', '.join(evidence.missing)}")
-    copies = evidence.ordinals[np.flatnonzero(same_leaf(local, evidence))]
-    return [copy for copy in copies.tolist() if copy != ordinal]
+def copy_pairs(
+    snapshot: Snapshot, among: NDArray[np.bool_], start: int, stop: int, threads: int
+) -> Iterator[tuple[NDArray[np.int64], Pairs]]:
+    """A mask's ordinals in a range, a few at a time, with the pairs that they make with any of it."""
+    ordinals = start + np.flatnonzero(among[start:stop])
+    catalogue, spaces = snapshot.catalogue, copy_spaces(snapshot.profile)
+
+    def pairs_of(chunk: NDArray[np.int64]) -> tuple[NDArray[np.int64], Pairs]:
+        others, asked = among.copy(), []
+        described = stored_descriptors(catalogue, chunk, spaces).items()
+        for (at, descriptors), cell in zip(
+            described, catalogue.cells(chunk, [THUMBNAIL]), strict=True
+        ):
+            others[at] = False
+            asked.append(candidates(snapshot, cell[THUMBNAIL] or b"", descriptors, others))
+            others[at] = True
+        return chunk, {
+            (min(at, copy), max(at, copy)): score
+            for at, copies in zip(chunk.tolist(), scored(snapshot, asked), strict=True)
+            for copy, score in copies.items()
+        }
+
+    chunks = (ordinals[at : at + _CHUNK] for at in range(0, len(ordinals), _CHUNK))
+    if threads == 1 or len(ordinals) <= _CHUNK:  # on the caller's thread, at its priority
+        yield from map(pairs_of, chunks)
+        return
+    with ThreadPoolExecutor(threads, "copies") as pool:
+        yield from pool.map(pairs_of, chunks, buffersize=threads)
+
+
+def _identical_files(catalogue: Catalogue, ordinals: NDArray[np.int64]) -> Iterator[Duplicate]:
+    several = pc.list_value_length(catalogue.table(ordinals)["origins"]).to_numpy() > 1
+    for record in catalogue.records(ordinals[several]):
+        first, *others = {
+            one.source: record.model_copy(
+                update={"source": one.source, "label": record.label or one.table_label or one.label}
+            )
+            for one in record.files
+        }.values()
+        yield from (Duplicate(first, other, 1.0) for other in others)

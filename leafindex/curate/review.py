@@ -1,65 +1,35 @@
-"""What a curator should look at: in one new image, or in the whole index."""
+"""What a curator should look at in the whole index."""
 
-import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+
+import numpy as np
 
 from leafindex.coordinator.answers import LabelCheck
-from leafindex.coordinator.query_image import QueryImage
-from leafindex.coordinator.snapshot import Snapshot
-from leafindex.curate.check import check_label, check_own
-from leafindex.curate.duplicates import Duplicate, copies_of, find_duplicates
-from leafindex.errors import LeafIndexError
+from leafindex.curate.check import check_own
+from leafindex.curate.duplicates import Duplicate, find_duplicates
 from leafindex.fit.cross_validation import CrossValidation
-from leafindex.match.stored import stored_descriptors
 from leafindex.records import Record
-from leafindex.store.aliases import read_aliases
-
-_log = logging.getLogger(__name__)
+from leafindex.store.catalogue import Catalogue
 
 
-@dataclass(frozen=True)
-class Contribution:
-    record: Record
-    is_new: bool
-    duplicates: list[Record] | None = None
-    """Other images of the same leaf. None if the index could not be asked just then."""
-    check: LabelCheck | None = None
-    """What all other images make of the label that was sent."""
-
-
-def review_one(
-    newest: Callable[[], Snapshot], record: Record, is_new: bool, name: str, sent: str | None
-) -> Contribution:
-    try:
-        snapshot, check = newest(), None
-        catalogue = snapshot.catalogue
-        ordinal = catalogue.resolve(record.id)
-        descriptors = stored_descriptors(catalogue, [ordinal], snapshot.profile.spaces)[ordinal]
-        copies = catalogue.records(copies_of(snapshot, ordinal, descriptors))
-        if sent:
-            others = snapshot.voters().copy()
-            others[ordinal] = False
-            claimed = read_aliases(catalogue).get(sent, sent)
-            check = check_label(snapshot, [QueryImage.stored(name, descriptors)], claimed, others)
-            check = check.model_copy(update={"ids": [record.id]})
-    except (LeafIndexError, OSError) as error:  # the image is in, and the reply must say so
-        _log.warning("%s was added unchecked: %s", record.id, error)
-        return Contribution(record, is_new)
-    return Contribution(record, is_new, copies, check)
+def held_records(catalogue: Catalogue) -> Iterator[Record]:
+    return catalogue.iterate(np.flatnonzero(catalogue.codes("held")))
 
 
 def review_all(
     validation: CrossValidation, progress: Callable[[float], None]
-) -> Iterator[Duplicate | LabelCheck]:
-    """Pairs of copies, then the labels that the evidence disagrees with."""
-    snapshot = validation.snapshot
-    done = snapshot.catalogue.count if snapshot.profile.local else 0
-    steps = done + int(snapshot.voters().sum())
-    if done:
-        yield from find_duplicates(validation, lambda images: progress(images / steps))
+) -> Iterator[Record | Duplicate | LabelCheck]:
+    """Held contributions, pairs of copies, then the labels that the evidence is against."""
+    catalogue = validation.snapshot.catalogue
+    done = catalogue.count
+    steps = done + int(np.count_nonzero(catalogue.codes("label")))
+    yield from held_records(catalogue)
+    # On one thread: a server's review must leave the cores to its queries.
+    for pair in find_duplicates(validation.snapshot, 1, lambda images: progress(images / steps)):
+        if pair.earlier.id != pair.later.id:
+            yield pair
     # By plant, or a mislabelled plant's pictures would vouch for each other.
     for check in check_own(validation, "plant", None):
-        if check.verdict == "disagrees":
+        if check.doubtful:
             yield check
         progress((done := done + len(check.ids)) / steps)

@@ -15,7 +15,7 @@ from ray.exceptions import RayError
 
 from leafindex.blobs import open_blobs
 from leafindex.coordinator.fitted import Fit
-from leafindex.describe.local.rmmh import FEATURE
+from leafindex.describe.local.rmmh import FEATURE, Features
 from leafindex.describe.profile import Profile, parse_profile
 from leafindex.distributed.connection import channels_named
 from leafindex.distributed.placement import shard_resources
@@ -102,6 +102,11 @@ class ShardActor:
     ) -> Scores:
         return self._at(commit, version)[1].score(query, ordinals, vectors_of)
 
+    def features(
+        self, commit: int, version: Version, ordinals: NDArray[np.int64]
+    ) -> dict[int, Features]:
+        return self._at(commit, version)[1].features(ordinals)
+
     def _at(self, commit: int, version: Version) -> tuple[State, Shard]:
         self.catch_up(commit)
         for state, _, _, shard in list(self._loaded):
@@ -169,6 +174,10 @@ class RemoteShards:
     ) -> Sequence[Scores | None]:
         at = self.state.commit, _version(self.state)
         return self.scatter("score", self.deadline, *at, query, ordinals, vectors_of)
+
+    def features(self, ordinals: NDArray[np.int64]) -> Sequence[dict[int, Features] | None]:
+        at = self.state.commit, _version(self.state)
+        return self.scatter("features", self.deadline, *at, ordinals)
 
     def scatter(self, method: str, seconds: float, *arguments: Any) -> list[Any]:
         """Each actor's answer; None from one that failed or was late."""

@@ -91,6 +91,7 @@ class CrossValidation:
                 self.snapshot.retriever, profile=self.profile, metric=fit.metric, shards=shards
             ),
             fit,
+            self.snapshot.signatures,
         )
 
     def folds(

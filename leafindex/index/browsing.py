@@ -17,6 +17,8 @@ class Info:
     """Images that are searchable but do not vote, for want of a label."""
     conflicts: int
     """Those that do not vote because their files disagree."""
+    held: int
+    """Contributions that do not vote until a curator has seen them."""
     removed: int
     profile: str
     channels: list[str]
@@ -48,6 +50,7 @@ def info(catalogue: Catalogue) -> Info:
         labels=len(labels),
         unlabelled=catalogue.count - sum(labels.values()) - conflicts,
         conflicts=conflicts,
+        held=sum(catalogue.counts("held").values()),
         removed=len(state.removed),
         profile=profile["name"],
         channels=list(dict.fromkeys(channel["use"] for channel in profile["channels"])),

@@ -16,11 +16,12 @@ from leafindex.coordinator.answers import Identification, LabelCheck, SearchResu
 from leafindex.coordinator.identify import identify
 from leafindex.coordinator.search import search
 from leafindex.coordinator.snapshot import Backends, SnapshotLoader, stored_profile
+from leafindex.curate.arrival import Contribution
 from leafindex.curate.check import check_external, check_own
 from leafindex.curate.duplicates import Duplicate, find_duplicates
 from leafindex.curate.explain import Figure, explain
 from leafindex.curate.external import ExternalImage, external_images
-from leafindex.curate.review import Contribution, review_all, review_one
+from leafindex.curate.review import held_records, review_all
 from leafindex.errors import BadInputError, LeafIndexError, UsageError
 from leafindex.fit.cross_validation import CrossValidation
 from leafindex.images.inputs import ImageInput, NamedImage, input_name
@@ -39,7 +40,7 @@ from leafindex.ingest.contribution import (
 )
 from leafindex.ingest.driver import Extraction
 from leafindex.ingest.generation import Extractors, pin_code
-from leafindex.records import Kind, Record, clean_label, parse_details, printable
+from leafindex.records import UNCHECKED, Kind, Record, clean_label, parse_details, printable
 from leafindex.sources.collection import Collection
 from leafindex.sources.labels.renames import read_labels
 from leafindex.sources.part import Item
@@ -175,13 +176,17 @@ class Index:
 
     def duplicates(self, progress: Callable[[int], None] = lambda _: None) -> Iterator[Duplicate]:
         """Each pair of images that show the same leaf."""
-        return find_duplicates(self.cross_validation(), progress)
+        return find_duplicates(self._snapshots.snapshot(), self.threads, progress)
 
     def review(
         self, progress: Callable[[float], None] = lambda _: None
-    ) -> Iterator[Duplicate | LabelCheck]:
-        """What a curator should look at: copies, and doubtful labels. `progress` goes from 0 to 1."""
+    ) -> Iterator[Record | Duplicate | LabelCheck]:
+        """What is held, copies, and doubtful labels, for a curator. `progress` goes from 0 to 1."""
         return review_all(self.cross_validation(), progress)
+
+    def held(self) -> Iterator[Record]:
+        """Contributions whose labels do not count until a curator sets or confirms them."""
+        return held_records(self._snapshots.catalogue())
 
     def check(
         self,
@@ -226,17 +231,17 @@ class Index:
 
     def add(self, image: ImageInput, **fields: Any) -> Record:
         """Add one image, durably, keeping its original. `fields` are a record's, or your own."""
-        return self._add(image, fields, CURATOR, serial=False)[0]
+        return self._writer.added(self._add(image, fields, CURATOR, serial=False)).record
 
     def contribute(
         self, image: ImageInput, fields: Mapping[str, Any], *, by: Contributor = CURATOR
     ) -> Contribution:
         """`add` for someone else, on one core. The reply says what the index makes of the image."""
         with self._queries.timed("insert"):
-            record, is_new = self._add(image, fields, by, serial=True)
-        name, sent = printable(input_name(image)), parse_details(fields, record.id).label
+            added = self._add(image, fields, by, serial=True)
+        name, sent = printable(input_name(image)), parse_details(fields, added.record.id).label
         with self._queries.timed("vet"):
-            return review_one(self._snapshots.snapshot, record, is_new, name, sent)
+            return self._writer.added(added, name, sent, None if by.curates else by.name)
 
     def get(self, id: str) -> Record:
         """By id or external id, as wherever an id is asked for."""
@@ -334,6 +339,8 @@ class Index:
         (record,) = change_records(
             self._store, select, change, action, by.name, undoable=by.curates
         )
+        if record.held == UNCHECKED:
+            return self._writer.added(Contribution(record, False)).record
         self._writer.wrote()
         return record
 
@@ -464,15 +471,13 @@ class Index:
 
     def _add(
         self, image: ImageInput, fields: Mapping[str, Any], by: Contributor, *, serial: bool
-    ) -> tuple[Record, bool]:
+    ) -> Contribution:
         name, data = named_bytes(image)
         source = printable(absolute(image)) if isinstance(image, str | os.PathLike) else UPLOAD
         record = Record.new("", parse_details(fields, name), source, owner=by.name)
         pin_code(self._store)
         extractor = partial(self._extractors.of, serial=serial)
-        result = add_one(self._store, extractor, record, NamedImage(name, data), by)
-        self._writer.wrote()  # even if nothing was written: another process may just have added it
-        return result
+        return Contribution(*add_one(self._store, extractor, record, NamedImage(name, data), by))
 
 
 def _label(text: str) -> str:

@@ -46,7 +46,7 @@ class Queries:
             with self.timed(f"describe {channel.name}"):
                 return extractor.describe(picture, [channel])
 
-        return QueryImage(name, describe)
+        return QueryImage(name, describe, picture.thumbnail)
 
     def each[Answer](
         self,

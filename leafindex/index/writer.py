@@ -1,5 +1,6 @@
 """This process's writes: each is shown to the next query, and refitted when that is due."""
 
+import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -7,17 +8,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from leafindex.coordinator.snapshot import SnapshotLoader, stored_profile
+from leafindex.coordinator.retriever import EXACT_UP_TO
+from leafindex.coordinator.snapshot import Backends, SnapshotLoader, stored_profile
+from leafindex.curate.arrival import Arrivals, Contribution
+from leafindex.curate.sightings import find_sightings
 from leafindex.describe.local.rmmh import HashModel
 from leafindex.describe.profile import load_profile
-from leafindex.errors import ModelError
+from leafindex.errors import ModelError, UnavailableError
 from leafindex.fit.refit import Refitter, write_fit
 from leafindex.ingest.bulk import Ingest, IngestReport, Progress
 from leafindex.ingest.driver import Extraction, extract_here
 from leafindex.ingest.generation import Extractors, check_code, new_generation, pin_code
 from leafindex.ingest.reindex import Reindex
 from leafindex.ingest.rereading import fitted_hash_model
-from leafindex.match.loaders import prune_cache
+from leafindex.match.loaders import LocalBuckets, LocalShards, prune_cache
 from leafindex.sources.collection import Collection
 from leafindex.sources.download import Downloader
 from leafindex.sources.part import Part
@@ -31,6 +35,8 @@ from leafindex.store.store import Store
 from leafindex.store.verify import problems
 
 _FOLLOWERS_SECONDS = 2  # servers see a commit within a second
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,9 @@ class Writer:
         """`cluster` describes what is ingested; without one, this process does."""
         self._store, self._snapshots, self._threads = store, snapshots, extractors.runtime.threads
         self._extraction = cluster or partial(extract_here, extractors)
+        self._on_ray = cluster is not None
         self.refitter = Refitter(store, self._threads, snapshots.show_writes)
+        self._arrivals = Arrivals(store, snapshots.newest)
 
     def wrote(self, *, ingest: bool = False) -> None:
         """Only after an ingest does it wait for the fit."""
@@ -65,13 +73,43 @@ class Writer:
         self._snapshots.show_writes()
         self.refitter.start_if_due()
 
+    def added(
+        self, added: Contribution, name: str = "", sent: str | None = None, key: str | None = None
+    ) -> Contribution:
+        """After one image or its label came. The other arguments are those of `Arrivals.examine`."""
+        examined = self._arrivals.examine(added, name, sent, key)
+        self.wrote()  # even if nothing was written: another process may just have added it
+        return examined
+
     def ingest(
         self, parts: Iterable[Part], *, update: bool = False, progress: Progress | None = None
     ) -> IngestReport:
         pin_code(self._store)
         report = Ingest(self._store, update=update, progress=progress).run(parts, self._extraction)
+        self._catch_up_on_arrivals()
         self.wrote(ingest=True)
         return report
+
+    def _catch_up_on_arrivals(self) -> None:
+        """Before the fit, which leaves a sighting out whole when it tests itself."""
+        catalogue = self._store.refresh()
+        if catalogue.state.sighted < catalogue.state.next_ordinal:
+            if (
+                catalogue.count > EXACT_UP_TO
+            ):  # a fit brings the sketches that keep each search short
+                self.refitter.after_ingest()
+            snapshots = self._snapshots
+            if self._on_ray:  # a nightly job must not start shards beside those that are serving
+                blobs, cache = self._store.blobs, snapshots.backends.cache
+                here = Backends(cache, LocalShards(blobs, cache), LocalBuckets(blobs, cache))
+                snapshots = SnapshotLoader(self._store, here)
+            try:
+                find_sightings(self._store, snapshots.newest(), self._threads)
+            except UnavailableError as error:
+                _log.warning(
+                    "Copies will be looked for at the next ingest or compaction: %s", error
+                )
+        self._arrivals.examine_unchecked()
 
     def configure(self, changes: Mapping[str, Any], undoes: int | None = None) -> None:
         """One commit holds the settings and, if they bear on it, the fit that was made under them."""
@@ -109,6 +147,7 @@ class Writer:
             self.configure(before, undoes=number)
             return next(history(self._store, None))
         event = undo(self._store, number)
+        self._arrivals.examine_unchecked()
         self.wrote()
         return event
 
@@ -119,6 +158,8 @@ class Writer:
         stored_profile(
             store.catalogue
         )  # a channel that cannot be loaded must not stop a purge halfway
+        if not purge:
+            self._catch_up_on_arrivals()
         dropped = rewrite(store)
         if purge and store.catalogue.state.fit:  # a fit is made of its sample's descriptors
             self.refitter.now()

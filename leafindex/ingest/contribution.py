@@ -108,7 +108,7 @@ def _with_claim(record: Record, label: str | None) -> Record:
         or (record.relabelled and not label)
     ):
         raise ForbiddenError("a curator or another source set this label: ask a curator")
-    return claimed
+    return claimed if claimed.label == record.label else claimed.unchecked()
 
 
 def add_one(
@@ -136,6 +136,7 @@ def add_one(
             by.check_external_id(catalogue, record.external_id)
             generation = catalogue.state.generation
             extractor = extractor_of(generation)
+            arriving = arriving if by.curates else arriving.unchecked()
             described = describe_image(extractor, arriving, pixels)
             written = write_images(store.blobs, extractor, generation.name, [described])
             store.blobs.create(original_key(record.id), image.data)
@@ -160,6 +161,10 @@ def _send_again(store: Store, arriving: Record, image: NamedImage, by: Contribut
         record = merged(known, arriving, overwrite=True, gone=lambda _: False)
         if record.conflict and not (known.conflict or by.curates):
             raise ForbiddenError("another source gives this image its label: ask a curator")
+        if by.curates and arriving.label:
+            record = record.model_copy(update={"held": None})
+        elif record.label != known.label:
+            record = record.unchecked()
         store.blobs.create(original_key(arriving.id), image.data)
         edit.put(ordinal, record)
         return edit.commit()

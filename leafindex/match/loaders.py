@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Protocol
@@ -11,6 +12,8 @@ from leafindex.describe.local.channel import LOCAL
 from leafindex.describe.networks.weights import cache_folder
 from leafindex.describe.profile import Profile
 from leafindex.match.cache.runs import Run, Runs, concatenate, prune
+from leafindex.match.copies.signatures import merge_signature_runs, signature_run, signatures
+from leafindex.match.copies.thumbnail import Thumbnail
 from leafindex.match.local.buckets import (
     Buckets,
     MemoryBuckets,
@@ -28,6 +31,7 @@ from leafindex.match.vectors.shard import (
     merge_vector_runs,
     vector_run,
 )
+from leafindex.store.segments import THUMBNAIL, read_part
 from leafindex.store.state import Segment, State
 
 
@@ -141,6 +145,36 @@ class LocalBuckets:
 
     def close(self) -> None:
         """Nothing is held but memory."""
+
+
+class SignatureLoader:
+    """Loads nothing until it is first asked, since `identify` has no use for signatures."""
+
+    def __init__(self, cache: Path) -> None:
+        self._family, self._lock = RunFamily(cache, "signatures"), threading.Lock()
+        self._latest: tuple[int, list[Run]] | None = None
+
+    def at(self, blobs: Blobs, state: State) -> list[Run]:
+        """Runs for this commit or a later one."""
+
+        def build(segment: Segment) -> Run:
+            jpegs = read_part(blobs, segment.key, [THUMBNAIL])[THUMBNAIL].to_pylist()
+            rows = zip(segment.ordinals().tolist(), jpegs, strict=True)
+            return signature_run((at, signatures(Thumbnail(jpeg))) for at, jpeg in rows if at >= 0)
+
+        if (latest := self._latest) and latest[0] >= state.commit:
+            return latest[1]
+        with self._lock:
+            if not self._latest or self._latest[0] < state.commit:
+                self._latest = (
+                    state.commit,
+                    self._family.cover(state, "1", build, merge_signature_runs),
+                )
+            return self._latest[1]
+
+    def follow(self, blobs: Blobs, state: State) -> None:
+        if self._latest:
+            self.at(blobs, state)
 
 
 def read_features(

@@ -55,6 +55,8 @@ def read_descriptors(
 def stored_descriptors(
     catalogue: Catalogue, ordinals: Ordinals, spaces: Sequence[Space]
 ) -> dict[int, Descriptors]:
+    if not spaces:
+        return {int(at): {} for at in ordinals}
     rows = catalogue.cells(ordinals, [descriptor_column(space.key) for space in spaces])
     return {int(at): _unpacked(cells, spaces) for at, cells in zip(ordinals, rows, strict=True)}
 

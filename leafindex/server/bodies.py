@@ -38,12 +38,16 @@ class Image(Details):
     relabelled: bool = False
     conflict: tuple[str, ...] = ()
     claims: tuple[Claim, ...] = ()
+    sighting: str | None = None
+    """Shared by the images of one and the same leaf."""
+    held: str | None = None
+    """Why its label does not count until a curator has set or confirmed it."""
 
 
 class Match(Image):
     score: float
     duplicate: bool
-    """So many local features agree that this is the same leaf."""
+    """It shows the very leaf that the query does."""
 
 
 class Matches(_Body):
@@ -58,7 +62,7 @@ class Contribution(Image):
     duplicates: list[Image] | None
     """Other images of the same leaf. Null if the index could not be asked just then."""
     check: LabelCheck | None
-    """What the other images make of the label that was sent."""
+    """What the index makes of the label that was sent, leaving out the image's copies."""
 
 
 class Images(_Body):
@@ -107,11 +111,15 @@ class Suspect(_Body):
 class Pair(_Body):
     earlier: Image
     later: Image
+    score: float
+    """From 0.8 for one picture, from 0.5 for two pictures of one leaf."""
 
 
 class Review(_Body):
     state: ReviewState
     progress: float
+    held: list[Image]
+    """Contributions that wait for a curator. They are listed whatever the state."""
     duplicates: list[Pair]
     mislabels: list[Suspect]
     more: bool

@@ -53,7 +53,7 @@ class Reviewer:
             for found in self._index.review(self._advance):
                 if isinstance(found, Duplicate):
                     self.findings.duplicates.append(found)
-                else:
+                elif isinstance(found, LabelCheck):  # what is held is listed afresh each time
                     self.findings.suspects.append(found)
             self.findings.progress, self.findings.state = 1, "done"
         except Exception as error:  # whatever it is, the next pass must be able to start

@@ -28,6 +28,7 @@ PUBLIC_FIELDS = (
     "date",
     "contributor",
     "license",
+    "held",
 )
 """All that a caller below curator can see or filter by. Nothing here says where a plant grows."""
 

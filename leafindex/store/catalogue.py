@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from leafindex.blobs.protocol import Blobs
 from leafindex.errors import NotFoundError, UsageError
 from leafindex.records import REPLACED, Record, clean_label, image_id
+from leafindex.store.groups import joined
 from leafindex.store.segments import THUMBNAIL, read_rows, table_records
 from leafindex.store.state import RESTORABLE_SECONDS, State
 from leafindex.store.versions import EXTRA, FIELDS, LATER_FIELDS, Versions
@@ -55,16 +56,22 @@ class Catalogue:
 
     def groups(self, ordinals: Ordinals | None = None) -> NDArray[np.int32]:
         """Codes of the images that vote as one and are left out together; 0 for an image alone."""
-        return self.codes("plant", ordinals)
+        return self._groups if ordinals is None else self._groups[ordinals]
+
+    @cached_property
+    def _groups(self) -> NDArray[np.int32]:
+        # A held copy must not tie its original's plant to whichever plant its sender names.
+        plants = self.codes("plant") * (self.codes("held") == 0)
+        return joined(plants, self.codes("sighting"))
+
+    def voters(self) -> NDArray[np.bool_]:
+        """By ordinal: its label counts, in answers and in the fit."""
+        return np.asarray((self.codes("label") > 0) & (self.codes("held") == 0))
 
     def column_of(self, field: str) -> str:
         """A user's own further field comes before a column that leafindex has since given its name."""
         own = f"{EXTRA}{field}"
         return own if field in LATER_FIELDS and len(self.versions.column(own).values) > 1 else field
-
-    def voters(self) -> NDArray[np.bool_]:
-        """By ordinal: its label counts, in answers and in the fit."""
-        return self.codes("label") > 0
 
     def values(self, name: str) -> Sequence[str | None]:
         return self.versions.column(name).values

@@ -56,7 +56,8 @@ def archive_name(source: str) -> str:
 class Edit:
     """Made afresh for each attempt at a commit, on the catalogue that it would follow."""
 
-    def __init__(self, catalogue: Catalogue, action: Action, by: str | None = None) -> None:
+    def __init__(self, catalogue: Catalogue, action: Action | None, by: str | None = None) -> None:
+        """With no `action` it is upkeep, which `history` does not list."""
         self.catalogue, self._action, self._by = catalogue, action, by
         self._stored: dict[int, Record] = {}
         self._changed: dict[int, Record] = {}
@@ -97,6 +98,11 @@ class Edit:
             self._segments.append(segment)
 
     def put(self, ordinal: int, record: Record) -> Record:
+        """A hold ends when a curator or a file gives the label. If they take it back, it is checked."""
+        if not record.rests_on_upload:
+            record = record.model_copy(update={"held": None}) if record.held else record
+        elif self._action != "add" and not self.fetch([ordinal])[0].rests_on_upload:
+            record = record.unchecked()
         self._changed[int(ordinal)] = record
         return record
 

@@ -70,7 +70,9 @@ def undo(store: Store, number: int | None) -> Event:
         for (ordinal, change), record in zip(
             changes.items(), edit.fetch(list(changes)), strict=True
         ):
-            edit.put(ordinal, _reverted(record, change))
+            reverted = _reverted(record, change)
+            claims_anew = reverted.label != record.label and commit.action != "rename"
+            edit.put(ordinal, reverted.unchecked() if claims_anew else reverted)
         _revert_membership(edit, commit)
         aliases = _reverted_aliases(edit, commit) if commit.aliases else read_aliases(catalogue)
         reversal = edit.commit(**alias_change(catalogue, aliases))

@@ -132,6 +132,7 @@ class Commit(_Frozen):
     """Archives that need not be opened again, by digest. Format 1 kept only their number of images."""
     reopened: tuple[str, ...] = ()
     """Names of finished archives that must be read again, or `EVERY_ARCHIVE`."""
+    sighted: int = 0
     fit: str | None = None
 
 
@@ -155,6 +156,8 @@ class State(_Frozen):
     finished: dict[str, FinishedArchive | int] = {}
     retired: dict[str, float] = {}
     """Replaced segments and fits that still await deletion, and when each was replaced."""
+    sighted: int = 0
+    """Copies have been looked for of all images with a lower ordinal."""
     changes_since_fit: int = 0
     """Records added, changed, removed or restored."""
 
@@ -168,6 +171,7 @@ class State(_Frozen):
         changes: dict[str, Any] = {
             "commit": self.commit + 1,
             "token": commit.token,
+            "sighted": max(self.sighted, commit.sighted),
             "next_ordinal": max([self.next_ordinal, *(part.end for part in commit.segments)]),
             "segments": self.segments + commit.segments,
         }

@@ -63,7 +63,7 @@ def test_a_contributor_changes_only_their_own_images(keyed):
 def test_a_curators_label_outranks_the_contributors(keyed):
     id = keyed.ann.add(leaf_bytes("Drawn willow"), label="Drawn willow")["id"]
     keyed.ann.change(id, label="Drawn oak")
-    assert id in {one["images"][0]["id"] for one in keyed.curator.review()["mislabels"]}
+    assert [one["id"] for one in keyed.curator.review()["held"]] == [id]
     keyed.curator.change(id, label="Drawn willow")
     keyed.ann.change(id, 403, label="Drawn oak")
     assert keyed.ann.add(leaf_bytes("Drawn willow"), 200, label="Elm")["label"] == "Drawn willow"

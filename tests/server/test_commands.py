@@ -4,7 +4,7 @@ import numpy as np
 
 import leafindex
 from leafindex.cli.drawn import draw_leaf
-from leafindex.match.vectors import shard
+from leafindex.coordinator import copies
 from tests.helpers import LIGHT_PROFILE, encoded, leaf_bytes, moved, run_cli, running
 from tests.server.serving import PATIENCE, Client
 
@@ -52,12 +52,8 @@ def test_duplicates_lists_each_pair_once(light, light_folder, leaves):
 
 
 def test_finding_duplicates_verifies_only_a_few_candidates_an_image(light, monkeypatch):
-    verified, count_inliers = [], shard.count_inliers
-
-    def counting(*arguments):
-        verified.append(len(arguments[-1]))
-        return count_inliers(*arguments)
-
-    monkeypatch.setattr(shard, "count_inliers", counting)
+    compared = []
+    monkeypatch.setattr(copies, "copy_score", lambda *pair: compared.append(pair))
+    light.add(encoded(np.rot90(draw_leaf("Drawn alder", 1)).copy()))
     assert list(light.duplicates()) == []
-    assert len(light) <= sum(verified) <= 8 * len(light)
+    assert 3 <= len(compared) <= 3 * len(light)

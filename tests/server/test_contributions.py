@@ -57,7 +57,7 @@ def test_an_image_that_cannot_be_vetted_is_still_acknowledged(site, monkeypatch)
     def unavailable(*_):
         raise leafindex.UnavailableError("no answer from: shard 0")
 
-    monkeypatch.setattr("leafindex.curate.review.copies_of", unavailable)
+    monkeypatch.setattr("leafindex.curate.arrival.copies_of", unavailable)
     added = site.add(leaf_bytes(), label="Drawn oak")
     assert (added["duplicates"], added["check"]) == (None, None)
     assert site.read(f"/v1/images/{added['id']}")["label"] == "Drawn oak"
@@ -120,3 +120,16 @@ def test_review_lists_duplicates_and_mislabels_until_they_are_dealt_with(site):
     left = body(site.get("/v1/review"))
     assert left["duplicates"] == [one for one in found["duplicates"] if one != pair]
     assert {one["images"][0]["id"] for one in left["mislabels"]} == suspects.keys() - {wrong}
+
+
+def test_a_held_upload_says_why_and_is_listed_until_a_curator_confirms_it(keyed):
+    image = leaf_bytes("Drawn willow")
+    sent = keyed.ann.add(image, label="Drawn oak")
+    assert sent["held"] == "it looks like Drawn willow, not like Drawn oak"
+    assert keyed.reader.search(image)[0]["id"] == sent["id"]
+    assert keyed.reader.identify(image)["predictions"][0]["label"] == "Drawn willow"
+    assert keyed.ann.change(sent["id"], label="Drawn oak")["held"] == sent["held"]
+    (listed,) = keyed.curator.read("/v1/review")["held"]
+    assert (listed["id"], listed["owner"]) == (sent["id"], "ann")
+    assert keyed.curator.change(sent["id"], label="Drawn oak")["held"] is None
+    assert keyed.curator.read("/v1/review")["held"] == []

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import leafindex
 from leafindex.cli.drawn import draw_leaf
 from leafindex.records import image_id
 from tests.helpers import encoded, leaf_bytes
@@ -158,6 +159,23 @@ def test_users_text_stays_text_in_every_view_and_a_curator_settles_findings(page
     press(copy, "Remove later")
     expect(copy).to_have_count(0)
     site.read(f"/v1/images/{image_id(turned)}", 404)
+
+
+def test_a_held_image_says_why_until_a_curator_confirms_it(page, site):
+    by = leafindex.Contributor(HOSTILE, curates=False)
+    sent = site.service.index.contribute(leaf_bytes("Drawn willow"), {"label": "Drawn oak"}, by=by)
+    page.goto(site.url)
+    go(page, "Review")
+    card = page.locator(".held")
+    expect(card).to_contain_text("Held because it looks like Drawn willow")
+    assert page.locator("body script, img[src=x], [onerror]").count() == 0
+    assert fits_a_phone(page)
+    press(card, "Relabel")
+    expect(page.locator("dialog")).to_contain_text("Held for review: it looks like Drawn willow")
+    press(page, "Close")
+    press(card, "Confirm label")
+    expect(card).to_have_count(0)
+    assert site.read(f"/v1/images/{sent.record.id}")["held"] is None
 
 
 def test_a_dropped_file_that_is_no_image_is_named(page, unchanging):

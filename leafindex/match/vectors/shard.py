@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafindex.describe.channel import Descriptors, Space
+from leafindex.describe.local.rmmh import FEATURE, Features
 from leafindex.match.cache.runs import Run, concatenate
 from leafindex.match.local.verify import PlacedCodes, count_inliers, inlier_distance
 from leafindex.match.stored import DescriptorsBySpace, SpaceDescriptors, joined_features
@@ -81,6 +82,8 @@ class Shards(Protocol):
     def score(
         self, query: Query, ordinals: OrdinalsBySpace, vectors_of: OrdinalsBySpace
     ) -> Sequence[Scores | None]: ...
+
+    def features(self, ordinals: NDArray[np.int64]) -> Sequence[dict[int, Features] | None]: ...
 
 
 def prepare_query(descriptors: Descriptors, spaces: Sequence[Space], metric: Metric) -> Query:
@@ -181,6 +184,16 @@ class Shard:
                 distances[held] = inlier_distance(inliers)
         return distances
 
+    def features(self, ordinals: NDArray[np.int64]) -> dict[int, Features]:
+        """The local features, less their margins, of those of these images that it holds."""
+        found = {}
+        for run, bounds in zip(self.codes, self._code_bounds, strict=True):
+            for at, row in zip(*_locate(run["ordinals"], ordinals), strict=True):
+                start, stop = bounds[row : row + 2]
+                found[int(ordinals[at])] = one = np.zeros(stop - start, FEATURE)
+                one["code"], one["point"] = run["codes"][start:stop], run["points"][start:stop]
+        return found
+
     @cached_property
     def _code_bounds(self) -> list[NDArray[np.int64]]:
         return [np.concatenate([[0], run["counts"].cumsum()]) for run in self.codes]
@@ -220,6 +233,9 @@ class ShardsInProcess:
         self, query: Query, ordinals: OrdinalsBySpace, vectors_of: OrdinalsBySpace
     ) -> Sequence[Scores | None]:
         return [shard.score(query, ordinals, vectors_of) for shard in self.shards]
+
+    def features(self, ordinals: NDArray[np.int64]) -> Sequence[dict[int, Features] | None]:
+        return [shard.features(ordinals) for shard in self.shards]
 
 
 def _cells(run: Run, key: str) -> Cells:

@@ -2,7 +2,7 @@
 
 import { call, upload } from "./api.js";
 import { field, form, html, load, notice, percent } from "./dom.js";
-import { labelField, labelOf, openImage, tile } from "./images.js";
+import { heldNotice, labelField, labelOf, openImage, tile } from "./images.js";
 import { picker } from "./picker.js";
 
 const LICENCES = ["CC0-1.0", "CC-BY-4.0", "CC-BY-SA-4.0", "CC-BY-NC-4.0"];
@@ -69,14 +69,16 @@ function receipt(image) {
     status === 201
       ? notice("good", "Added. The next search will find it.")
       : notice("doubt", "The index already has this image, as ", html("b", {}, labelOf(image)), "."),
-    check?.verdict === "disagrees" &&
+    image.held && heldNotice(image),
+    !image.held &&
+      (check?.verdict === "disagrees" || check?.alternative_confident) &&
       notice(
         "doubt",
         "Check the label: this looks like ",
         html("b", {}, check.alternative),
         ` (${percent(check.alternative_score)}).`,
       ),
-    check?.verdict === "no reference" && notice("plain", "No other image has this label yet."),
+    check?.verdict === "no reference" && notice("plain", "The index had nothing to check this label against."),
     duplicates?.length && [
       notice("doubt", "This seems to be a leaf that the index already has:"),
       html("div", { class: "examples" }, duplicates.map((copy) => named(copy))),

@@ -21,6 +21,9 @@ const FACTS = {
 
 export const labelOf = (image) => image.label ?? "No label";
 
+export const heldNotice = ({ held }) =>
+  notice("doubt", `Held for review: ${held}. Its label counts once a curator confirms it.`);
+
 export const thumbnail = (path, alt) => html("img", { src: `.${path}`, alt, loading: "lazy" });
 
 export function tile(image, onclick, { named = false } = {}) {
@@ -29,6 +32,7 @@ export function tile(image, onclick, { named = false } = {}) {
     { type: "button", class: "tile", onclick },
     thumbnail(image.thumbnail, named ? "" : labelOf(image)),
     named && html("b", {}, labelOf(image)),
+    image.held && html("small", {}, "Held for review"),
     image.contributor && html("small", {}, image.contributor),
     html("small", {}, image.license ?? "No licence given"),
   );
@@ -86,6 +90,7 @@ export function openImage(image, onchange = () => {}) {
       html("div", { class: "title" }, title),
       thumbnail(record.thumbnail, labelOf(record)),
       record.conflict?.length && notice("doubt", `Sources disagree: ${record.conflict.join(", ")}`),
+      record.held && heldNotice(record),
       record.editable && editor,
       outcome,
       html("dl", {}, facts.map(([name, value]) => [html("dt", {}, name), html("dd", {}, `${value}`)])),

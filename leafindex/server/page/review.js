@@ -1,4 +1,4 @@
-// A curator's lists: likely mislabels, and images of one and the same leaf.
+// A curator's lists: held contributions, likely mislabels, and images of one and the same leaf.
 
 import { call, relabel, remove } from "./api.js";
 import { browseLink } from "./browse.js";
@@ -32,15 +32,27 @@ export function reviewView() {
   return [html("h1", {}, "Review"), node];
 }
 
-function finished({ state, mislabels, duplicates, more }, refresh) {
+function finished({ state, held, mislabels, duplicates, more }, refresh) {
   const start = (text) => html("div", { class: "actions" }, button(text, () => refresh("POST"), "primary"));
-  if (state === "not started") {
-    return [muted("Look through the index for likely mislabels and duplicates."), start("Start a review")];
-  }
   const shown = (image) => tile(image, () => openImage(image, refresh), { named: true });
   const outcome = html("div");
   const action = (text, work, look) =>
     button(text, () => load(outcome, () => work().then(() => refresh())), look);
+
+  const waiting = (image) =>
+    html(
+      "article",
+      { class: "card stack spread held" },
+      html("p", {}, "Sent as ", html("b", {}, image.label), ` by ${image.owner}. Held because ${image.held}.`),
+      html("div", { class: "strip" }, tile(image, () => openImage(image, refresh))),
+      html(
+        "div",
+        { class: "actions" },
+        button("Relabel", () => openImage(image, refresh), "primary"),
+        action("Confirm label", () => relabel(image, image.label)),
+        action("Remove", () => remove(image), "danger"),
+      ),
+    );
 
   const suspect = ({ images, score, alternative, alternative_score }) => {
     const { label } = images[0];
@@ -78,11 +90,17 @@ function finished({ state, mislabels, duplicates, more }, refresh) {
     html("h2", {}, `${title} (${cards.length})`),
     cards.length ? html("div", { class: "findings" }, cards) : muted("None to review."),
   ];
+  const contributions = held.length > 0 && section("Held contributions", held.map(waiting));
+  if (state === "not started") {
+    const invitation = muted("Look through the index for likely mislabels and duplicates.");
+    return [invitation, start("Start a review"), outcome, contributions];
+  }
   return [
     state === "failed" && notice("bad", "The review stopped early. The server's log says why."),
     more && notice("plain", "More will appear as you deal with these."),
     start("Review again"),
     outcome,
+    contributions,
     section("Duplicates", duplicates.map(pair)),
     section("Likely mislabels", mislabels.map(suspect)),
   ];

@@ -47,7 +47,7 @@ async def add_image(
     caller: Calling,
     service: Serving,
 ) -> Contribution:
-    """The reply names near-duplicates, and says whether the index agrees with the label."""
+    """The reply names copies, says whether the index agrees with the label and, if it is `held`, why."""
     by, fields = caller.contributor(), form.model_dump(exclude={"image"})
     done = await service.inserts.run(
         lambda: service.index.contribute(read_upload(form.image[0]), fields, by=by)

@@ -1,4 +1,4 @@
-"""A curator's lists of duplicates and likely mislabels."""
+"""A curator's lists of held contributions, duplicates and likely mislabels."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -32,29 +32,33 @@ def get_review(
     caller.require("curate")
     findings, index = service.reviewer.findings, service.index
     state = findings.state  # read first, so that "done" never comes with unfinished lists
+    held = list(islice(index.held(), limit + 1))
     pairs = list(islice(_pairs(findings, index, caller), limit + 1))
     suspects = list(islice(_suspects(findings, index, caller), limit + 1))
     return Review(
         state=state,
         progress=findings.progress,
+        held=[caller.view(record, Image) for record in held[:limit]],
         duplicates=pairs[:limit],
         mislabels=suspects[:limit],
-        more=max(len(pairs), len(suspects)) > limit,
+        more=max(len(held), len(pairs), len(suspects)) > limit,
     )
 
 
 def _pairs(findings: Findings, index: Index, caller: Caller) -> Iterator[Pair]:
     for pair in findings.duplicates:
         if len(both := index.get_each([pair.earlier.id, pair.later.id])) == 2:
-            earlier, later = both.values()
-            yield Pair(earlier=caller.view(earlier, Image), later=caller.view(later, Image))
+            earlier, later = (caller.view(record, Image) for record in both.values())
+            yield Pair(earlier=earlier, later=later, score=pair.score)
 
 
 def _suspects(findings: Findings, index: Index, caller: Caller) -> Iterator[Suspect]:
     """Least likely first. A label that a curator has set or confirmed is settled."""
     for check in sorted(findings.suspects, key=lambda check: check.score):
         records = index.get_each(check.ids).values()
-        unsettled = [one for one in records if one.label == check.label and not one.relabelled]
+        unsettled = [
+            one for one in records if one.label == check.label and not (one.relabelled or one.held)
+        ]
         if unsettled:
             yield Suspect(
                 images=[caller.view(record, Image) for record in unsettled],

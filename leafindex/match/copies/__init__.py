@@ -1,0 +1,1 @@
+"""Tell whether two images are one picture, or show one leaf."""
