@@ -6,6 +6,7 @@ Each INDEX is copied first, with its cache, by hard links. Commands run in a col
 image are run for 200 of them, and give their time until the first and their time for each.
 """
 
+import math
 import os
 import shutil
 import subprocess
@@ -92,22 +93,23 @@ class _EnoughError(Exception):
 def passes(index: leafindex.Index) -> None:
     works = {
         "duplicates": lambda tick: list(index.duplicates(tick)),
-        "check": lambda tick: [tick(0) for _ in index.check()],
+        "check": lambda tick: [tick(done) for done, _ in enumerate(index.check(), 1)],
         "evaluate identify": lambda tick: evaluate_identify(index, advance=tick),
         "evaluate retrieval": lambda tick: evaluate_retrieval(index, advance=tick),
     }
     for name, work in works.items():
-        ticks = [time.perf_counter()]
+        start, ticks = time.perf_counter(), []
 
-        def tick(_: int, ticks: list[float] = ticks) -> None:
-            ticks.append(time.perf_counter())
-            if len(ticks) > _PASS_IMAGES:
+        def tick(done: int, ticks: list[tuple[int, float]] = ticks) -> None:
+            ticks.append((done, time.perf_counter()))
+            if done - ticks[0][0] >= _PASS_IMAGES:
                 raise _EnoughError
 
         with suppress(_EnoughError):
             work(tick)
-        each = 1000 * (ticks[-1] - ticks[1]) / (len(ticks) - 2)
-        print(f"  {name}: {ticks[1] - ticks[0]:.1f} s, then {each:.1f} ms an image", flush=True)
+        (first, began), (last, ended) = ticks[0], ticks[-1]
+        each = 1000 * (ended - began) / (last - first) if last > first else math.nan
+        print(f"  {name}: {began - start:.1f} s, then {each:.1f} ms an image", flush=True)
 
 
 def main(image: Path, original: Path) -> None:

@@ -99,4 +99,6 @@ class Breeder:
         store = Store(blobs)
         for first in range(store.catalogue.count, size, _SEGMENT):
             add_segment(store, self.segment(store, range(first, min(size, first + _SEGMENT))))
+        # Or the first compaction would look for copies of them all.
+        store.commit(lambda now: Commit(sighted=size) if now.state.sighted < size else None)
         return store

@@ -27,31 +27,31 @@ def write_table(path: Path, rows: list[list[object]]) -> None:
 def platform(folder: Path) -> None:
     """By Tuesday a name has been corrected, and four uploads have come, one of them cut short."""
     rows: list[list[object]] = [["photo_id", "file", "species", "obs_id", "contributor"]]
-    for number in range(20):
+    for number in range(24):
         species, file = SPECIES[number % 4], f"uploads/{number}.jpg"
         save(folder / file, species, number)
-        rows.append([f"p{number}", file, species, f"o{number}", f"user{number % 9}"])
+        rows.append([f"p{number}", file, species, f"o{number}", f"user{number % 12}"])
     write_table(folder / "tuesday.csv", rows)
-    (cut := folder / "uploads/19.jpg").write_bytes(cut.read_bytes()[:5000])
+    (cut := folder / "uploads/23.jpg").write_bytes(cut.read_bytes()[:5000])
     rows[1][2] = "Drawn birch"
-    write_table(folder / "monday.csv", rows[:17])
+    write_table(folder / "monday.csv", rows[:21])
 
 
 def seed_bank(folder: Path) -> None:
     """The last packet of birch holds oak."""
-    for packet in range(9):
-        label = ["Drawn alder", "Drawn oak", "Drawn birch"][packet // 3]
+    for packet in range(12):
+        label = ["Drawn alder", "Drawn oak", "Drawn birch"][packet // 4]
         for leaf in (1, 2):
             path = folder / "packets" / label / f"P{packet + 1}_{leaf}.jpg"
-            save(path, "Drawn oak" if packet == 8 else label, 2 * packet + leaf)
-    rows = [[f"packets/Drawn birch/P9_{leaf}.jpg", "Drawn oak"] for leaf in (1, 2)]
+            save(path, "Drawn oak" if packet == 11 else label, 2 * packet + leaf)
+    rows = [[f"packets/Drawn birch/P12_{leaf}.jpg", "Drawn oak"] for leaf in (1, 2)]
     write_table(folder / "corrections.csv", [["file", "label"], *rows])
 
 
 def benchmark(folder: Path) -> None:
     for species in SPECIES:
-        for seed in range(6):
-            split = "train" if seed < 4 else "test"
+        for seed in range(7):
+            split = "train" if seed < 5 else "test"
             path = folder / split / species / f"{seed}.jpg"
             save(path, species, seed, torn=split == "test")
 

@@ -38,7 +38,10 @@ class Stripes(leafindex.Channel):
     name = "stripes"
 
     def spaces(self):
-        return [leafindex.Space(f"stripes/{side}", "l1", 48) for side in ("top", "bottom")]
+        return [
+            leafindex.Space("stripes/top", "l1", 48),
+            leafindex.Space("stripes/bottom", "cosine", 48),
+        ]
 
     def describe(self, picture, tools):
         top, bottom = picture.pixels[[0, -1]].reshape(2, 48).astype(float)

@@ -1,12 +1,13 @@
 """However images are divided among shards, the same ones make the shortlist."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import leafindex
-from leafindex.coordinator.retriever import SHORTLIST
+from leafindex.coordinator.retriever import SHORTLIST, Retrieval
 from leafindex.fit.refit import refit
 from tests.cluster.channels import Stripes
 from tests.helpers import encoded
@@ -54,12 +55,11 @@ def sharding(request):
 
 def gathered(index, depth=SHORTLIST):
     snapshot = index._snapshots.snapshot()
+    with_ridge = replace(snapshot.retriever, profile=snapshot.profile.configured({"learn": True}))
     return [
-        snapshot.retriever.gather(
-            index._queries.image(snapshot, query, None).descriptors(snapshot.profile.channels),
-            snapshot.catalogue.matching(where),
-            depth,
-        )
+        Retrieval(
+            with_ridge, snapshot.catalogue.matching(where), depth, snapshot.candidates
+        ).gather(index._queries.image(snapshot, query, None).descriptors(snapshot.profile.channels))
         for query in QUERIES
         for where in FILTERS
     ]
@@ -73,16 +73,17 @@ def answers(index):
     ]
 
 
-def test_a_shortlist_is_the_nearest_of_all_with_ties_to_the_earlier_image(folder, sharding):
+def test_a_shortlist_is_the_nearest_of_all_and_their_ties(folder, sharding):
     with leafindex.open(folder) as whole, leafindex.open(folder, **sharding) as sharded:
         for every, found in zip(gathered(whole, IMAGES), gathered(sharded), strict=True):
-            order = every.distances.argsort(kind="stable")
-            last_in, first_out = every.distances[0, order[0, SHORTLIST - 1 : SHORTLIST + 1]]
-            nearest = np.unique(order[:, :SHORTLIST])
-            assert len(nearest) < len(every.ordinals)
-            assert last_in == first_out
+            last = np.sort(every.distances)[:, [SHORTLIST - 1]]
+            nearest = (every.distances <= last).any(axis=0)
+            assert not nearest.all()
             np.testing.assert_array_equal(found.ordinals, every.ordinals[nearest])
             np.testing.assert_array_equal(found.distances, every.distances[:, nearest])
+            np.testing.assert_array_equal(
+                found.ridge["stripes/bottom"].scores, every.ridge["stripes/bottom"].scores
+            )
         assert answers(sharded) == answers(whole)
 
 

@@ -96,7 +96,7 @@ def test_ingesting_the_image_under_its_label_releases_it(light, tmp_path):
     assert votes(light, id)
 
 
-def test_a_label_that_is_changed_or_sent_later_is_judged_too(light):
+def test_a_label_that_is_changed_or_sent_later_is_checked_too(light):
     id = send(light, leaf_bytes("Drawn willow"), "Drawn willow").record.id
     assert light.edit(id, {"label": "Drawn oak"}, by=ANN).held.startswith("it looks like")
     assert light.edit(id, {"license": "CC0"}, by=ANN).held.startswith("it looks like")

@@ -70,7 +70,7 @@ def test_a_write_that_was_paused_for_too_long_is_refused(index, ingest, job, mon
     pause = UNCOMMITTED_SECONDS + 60
     with pytest.raises(StaleSegmentError, match="paused for too long"):
         run()
-    assert (index._store.refresh().state.commit, contents(index)) == (state.commit, BEFORE)
+    assert (index._store.refresh().state.segments, contents(index)) == (state.segments, BEFORE)
     pause = UNCOMMITTED_SECONDS - 600
     run()
     assert index._store.refresh().state.segments != state.segments

@@ -88,7 +88,7 @@ def test_the_guide_shows_what_its_commands_print(folder, monkeypatch, caplog):
     printed = BLOCK.sub(as_run, guide.read_text())
     if os.environ.get("LEAFINDEX_TEST_REWRITE"):
         guide.write_text(printed)
-    assert re.findall(r"^(P\d+) .* disagrees", printed, re.MULTILINE) == ["P9"]
+    assert re.findall(r"^(P\d+) .* disagrees", printed, re.MULTILINE) == ["P12"]
     assert settled(printed) == settled(guide.read_text())
 
 
@@ -101,8 +101,8 @@ def without(folder, output):
 
 
 def settled(text):
-    """Less what differs between machines: ids, and all but the first cell of a row with scores."""
-    text = re.sub(r"\b[0-9a-f]{32}\b|  .*\d\.\d{3}\b.*", "", text)
+    """Less what differs between machines: ids, sizes, and all but the first cell of a row with scores."""
+    text = re.sub(r"\b[0-9a-f]{32}\b|\d+ bytes|  .*\d\.\d{3}\b.*", "", text)
     return sorted(line.split() for line in text.splitlines())
 
 
