@@ -34,7 +34,7 @@ def test_from_ingest_to_removal(tmp_path, leaves):
     first, second = (match["id"] for match in found["matches"][:2])
     assert run("relabel", first, "Betula").lines[0]["label"] == "Betula"
     assert run("remove", second).lines[0]["id"] == second
-    wanted = {"images": 29, "labels": 7, "profile": "light", "format_version": 1}
+    wanted = {"images": 29, "labels": 7, "profile": "light", "format_version": 2}
     assert run("info").lines[0].items() >= wanted.items()
 
 

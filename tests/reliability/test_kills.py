@@ -51,7 +51,8 @@ def test_acknowledged_writes_survive_kill_9(tmp_path):
         writers = [
             subprocess.Popen(one, stdout=subprocess.PIPE, text=True, cwd=ROOT) for one in commands
         ]
-        firsts = [writer.stdout.readline() for writer in writers]
+        # Each one's first write, which waits for its imports, is let through.
+        firsts = [writer.stdout.readline() + writer.stdout.readline() for writer in writers]
         for writer in writers:
             time.sleep(pause.uniform(0.05, 0.3))
             assert writer.poll() is None

@@ -55,6 +55,7 @@ def private_megabytes(pid):
 
 def test_a_server_shrinks_again(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("LEAFINDEX_CHANNELS", f"{__name__}:Bursting")
     with tiny.create(tmp_path / "index", Bursting) as index:
         for number in range(LEAST_IMAGES):
             index.add(tiny.image(number), label="a")
