@@ -66,4 +66,5 @@ class TakenError(LeafIndexError):
 
 def unexpected(error: BaseException) -> BaseException | None:
     """For a log's `exc_info`: the error, unless its message alone tells the operator what to do."""
-    return None if isinstance(error, LeafIndexError | OSError) else error
+    nameless = isinstance(error, FileNotFoundError) and error.errno and not error.filename
+    return None if isinstance(error, LeafIndexError | OSError) and not nameless else error

@@ -7,6 +7,7 @@ import os
 import pkgutil
 import sys
 from collections.abc import Iterator
+from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -63,17 +64,18 @@ def code_fingerprint(channel: Channel) -> str:
     return hashlib.sha256(ascii([spaces, code]).encode()).hexdigest()
 
 
-def _code(channel: type[Channel]) -> Iterator[str]:
+@cache
+def _code(channel: type[Channel]) -> list[str]:
     """The class, and what it uses of its module, directly or not."""
     try:
         statements = ast.parse(inspect.getsource(sys.modules[channel.__module__])).body
     except OSError, TypeError, KeyError:  # typed at a prompt, so there is none to compare
-        return
+        return []
     wanted, used = {channel.__qualname__.partition(".")[0]}, set()
     while found := [one for one in statements if one not in used and wanted & _defined(one)]:
         used.update(found)
         wanted |= {node.id for one in found for node in ast.walk(one) if isinstance(node, ast.Name)}
-    yield from (ast.unparse(one) for one in statements if one in used)
+    return [ast.unparse(one) for one in statements if one in used]
 
 
 def _defined(statement: ast.stmt) -> set[str]:
