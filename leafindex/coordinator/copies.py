@@ -30,6 +30,8 @@ class Candidates:
     features: Features | None
     others: Mapping[int, Features | None]
     """By ordinal."""
+    signed: Collection[int]
+    """Those of them whose signatures are near its own."""
 
 
 def copy_spaces(profile: Profile) -> list[Space]:
@@ -59,7 +61,7 @@ def candidates(
     """
     signed = near(snapshot.signatures(), signatures(Thumbnail(thumbnail)), allowed)
     if (features := descriptors.get(LOCAL)) is None:
-        return Candidates(thumbnail, None, dict.fromkeys(signed))
+        return Candidates(thumbnail, None, dict.fromkeys(signed), signed)
     lists = _nearest(snapshot, descriptors, allowed) if ranked is None else [ranked]
     theirs = _features(snapshot, signed.union(*lists))
     firsts = {at for one in lists for at in one[:1]}
@@ -69,7 +71,7 @@ def candidates(
         if len(feature_matches(features, theirs[at]).mine)
         >= LEAST_MATCHES * (1 if at in firsts else 2)
     }
-    return Candidates(thumbnail, features, {at: theirs.get(at) for at in signed | matched})
+    return Candidates(thumbnail, features, {at: theirs.get(at) for at in signed | matched}, signed)
 
 
 def scored(snapshot: Snapshot, images: Sequence[Candidates]) -> list[dict[int, float]]:
@@ -79,11 +81,10 @@ def scored(snapshot: Snapshot, images: Sequence[Candidates]) -> list[dict[int, f
     thumbnails = {at: cell[THUMBNAIL] or b"" for at, cell in zip(wanted, cells, strict=True)}
     results = []
     for image in images:
-        mine = Comparable(Thumbnail(image.thumbnail), image.features)
-        scores = [
-            (copy_score(mine, Comparable(Thumbnail(thumbnails[at]), features)), at)
-            for at, features in image.others.items()
-        ]
+        mine, scores = Comparable(Thumbnail(image.thumbnail), image.features), []
+        for at, features in image.others.items():
+            theirs = Comparable(Thumbnail(thumbnails[at]), features)
+            scores.append((copy_score(mine, theirs, near_signatures=at in image.signed), at))
         results.append({at: score for score, at in sorted(scores, reverse=True) if score})
     return results
 

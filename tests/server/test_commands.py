@@ -53,7 +53,7 @@ def test_duplicates_lists_each_pair_once(light, light_folder, leaves):
 
 def test_finding_duplicates_verifies_only_a_few_candidates_an_image(light, monkeypatch):
     compared = []
-    monkeypatch.setattr(copies, "copy_score", lambda *pair: compared.append(pair))
+    monkeypatch.setattr(copies, "copy_score", lambda *pair, **_: compared.append(pair))
     light.add(encoded(np.rot90(draw_leaf("Drawn alder", 1)).copy()))
     assert list(light.duplicates()) == []
     assert 3 <= len(compared) <= 3 * len(light)

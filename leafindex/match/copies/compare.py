@@ -17,6 +17,7 @@ from leafindex.match.copies.overlay import (
     refined,
     similarity,
 )
+from leafindex.match.copies.signatures import silhouette_signature
 from leafindex.match.copies.thumbnail import Thumbnail
 from leafindex.match.local.verify import PlacedCodes, verified_matches
 
@@ -49,25 +50,34 @@ class Matches:
     mirrored: bool
 
 
-def copy_score(one: Comparable, other: Comparable) -> float:
+def copy_score(one: Comparable, other: Comparable, *, near_signatures: bool) -> float:
     """From `SAME_LEAF` to 1, or 0 for different leaves. The two may come in either order."""
     one, other = sorted((one, other), key=lambda image: image.thumbnail.jpeg)
     if one.thumbnail.jpeg == other.thumbnail.jpeg:
         return float(bool(one.thumbnail.jpeg))
-    mine, theirs = one.thumbnail.grey, other.thumbnail.grey
-    motion, fit = frame_motion(mine, theirs)
+    by_shape = _score_by_shape(one.thumbnail, other.thumbnail) if near_signatures else 0
+    return by_shape or _score_by_features(one, other)
+
+
+def _score_by_shape(one: Thumbnail, other: Thumbnail) -> float:
+    motion, fit = frame_motion(one.grey, other.grey)
     if fit >= _FRAMES_FIT:
-        score, detail = agreement(mine, theirs, motion)
+        score, detail = agreement(one.grey, other.grey, motion)
         if score >= SAME_PICTURE and detail >= _LEAST_DETAIL:
             return score
-    for motion in _silhouette_motions(one.thumbnail, other.thumbnail):
-        if score := _moved_score(mine, theirs, motion):
+    for motion in _silhouette_motions(one, other):
+        if score := _moved_score(one.grey, other.grey, motion):
             return score
+    return 0
+
+
+def _score_by_features(one: Comparable, other: Comparable) -> float:
     if one.features is None or other.features is None:
         return 0
     found = feature_matches(one.features, other.features)
     if (count := len(found.mine)) < LEAST_MATCHES:
         return 0
+    mine, theirs = one.thumbnail.grey, other.thumbnail.grey
     here, there = found.mine * max(mine.shape), found.theirs * max(theirs.shape)
     motion = similarity(here, there, mirrored=found.mirrored)[0]
     if score := _moved_score(mine, theirs, motion, count):
@@ -105,8 +115,13 @@ def _moved_score(one: Grey, other: Grey, rough: Motion, matches: int = 0) -> flo
 
 def _silhouette_motions(one: Thumbnail, other: Thumbnail) -> Iterator[Motion]:
     """The two best ways to lay one silhouette on the other: a leaf is nearly its own mirror image."""
+
+    def unlikeness(level: int) -> float:
+        mine, theirs = (silhouette_signature(x.silhouettes[level]) for x in (one, other))
+        return float(np.linalg.norm(mine - theirs))
+
     found = []
-    for level in one.silhouettes.keys() & other.silhouettes.keys():
+    for level in sorted(one.silhouettes.keys() & other.silhouettes.keys(), key=unlikeness)[:2]:
         mine, theirs = one.silhouettes[level].points, other.silhouettes[level].points
         for mirrored, walk in ((False, mine), (True, mine[::-1])):
             spectra = np.fft.fft([walk.conj() if mirrored else walk, theirs])

@@ -31,7 +31,7 @@ def signatures(thumbnail: Thumbnail) -> Signatures:
     blank = thumbnail.grey.std() < 1
     found = {
         "frame": [] if blank else [_frame_signature(thumbnail)],
-        "silhouette": [_silhouette_signature(one) for one in thumbnail.silhouettes.values()],
+        "silhouette": [silhouette_signature(one) for one in thumbnail.silhouettes.values()],
     }
     return {
         kind: (np.reshape(rows, (-1, _WIDTHS[kind])) * _RADIUS).round().astype(np.int16)
@@ -49,7 +49,7 @@ def _frame_signature(thumbnail: Thumbnail) -> NDArray[np.float64]:
     return np.asarray(numbers / (np.linalg.norm(numbers) + 1e-3) / _FRAME_TOLERANCE)
 
 
-def _silhouette_signature(silhouette: Silhouette) -> NDArray[np.float64]:
+def silhouette_signature(silhouette: Silhouette) -> NDArray[np.float64]:
     """Its colour and Fourier descriptor, which also outlast any turn, and a crop that spares it."""
     sizes = np.abs(np.fft.fft(silhouette.points))
     harmonics = np.concatenate([sizes[: -_HARMONICS - 1 : -1], sizes[2 : _HARMONICS + 1]])
