@@ -77,9 +77,7 @@ class Arrivals:
             verdicts[image.ordinal] = record, (reason := image.reason_to_hold(before))
             sender = before.holding(image.ordinal) if reason else before
             # What slipped through before the key had a record would otherwise stay.
-            if any(
-                sender.mostly_held(one) > before.mostly_held(one) for one in (None, record.label)
-            ):
+            if any(sender.often_held(one) > before.often_held(one) for one in (None, record.label)):
                 voting = sender.sent[snapshot.voters()[sender.sent] & ~sender.confirmed]
                 for earlier in (
                     _Image(snapshot, at) for at in voting[-_MOST_JUDGED_AGAIN:].tolist()

@@ -12,6 +12,8 @@ from leafindex.records import UNCHECKED, Record
 from leafindex.store.catalogue import Catalogue
 
 _LEAST_HELD = 2
+# Under a made-up label only confident readings are held, and on hard collections those are few.
+_SHARE_OF_KEY, _SHARE_OF_LABEL = 0.5, 0.2
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,15 @@ class Sender:
         others[self.sent[~self.confirmed]] = False
         return others
 
-    def mostly_held(self, label: str | None = None) -> bool:
+    def often_held(self, label: str | None = None) -> bool:
         """Of all its uploads, or of those under one label."""
-        held = self.held
+        held, share = self.held, _SHARE_OF_KEY
         if label:
-            held = held[self.catalogue.matching({"label": label})[self.sent]]
-        return bool(held.sum() >= max(_LEAST_HELD, len(held) / 2))
+            held, share = (
+                held[self.catalogue.matching({"label": label})[self.sent]],
+                _SHARE_OF_LABEL,
+            )
+        return bool(held.sum() >= max(_LEAST_HELD, share * len(held)))
 
 
 def reason_to_hold(check: LabelCheck, copies: Collection[Record], sender: Sender) -> str | None:
@@ -62,9 +67,9 @@ def reason_to_hold(check: LabelCheck, copies: Collection[Record], sender: Sender
         return None
     if check.doubtful:
         return f"it looks like {check.alternative}, not like {check.label}"
-    if sender.mostly_held(check.label):
-        return f"most of what this key has sent as {check.label} is held"
+    if sender.often_held(check.label):
+        return f"several images that this key sent as {check.label} are held"
     # A label that nobody else has used can only be judged by the uploads under it.
-    if check.verdict == "unsure" and sender.mostly_held():
+    if check.verdict == "unsure" and sender.often_held():
         return "the index is unsure of the label, and most of what this key has sent is held"
     return None

@@ -70,12 +70,12 @@ def test_a_keys_uploads_are_references_only_for_others_until_they_are_confirmed(
     assert send(empty, leaf_bytes("Drawn willow", 2), "Willow", BOB).check.verdict == "agrees"
 
 
-def test_a_label_that_is_mostly_held_takes_the_keys_earlier_uploads_with_it(light):
+def test_a_label_that_is_often_held_takes_the_keys_earlier_uploads_with_it(light):
     slipped = send(light, fern(), "spam").record
     assert not slipped.held
     for seed in (0, 1):
         send(light, encoded(draw_leaf("Drawn oak", seed), quality=50), "spam")
-    assert light.get(slipped.id).held == "most of what this key has sent as spam is held"
+    assert light.get(slipped.id).held == "several images that this key sent as spam are held"
     assert not send(light, fern(6), "spam", BOB).record.held
 
 
