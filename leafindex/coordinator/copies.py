@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from leafindex.match.copies.signatures import near, signatures
 from leafindex.match.copies.thumbnail import Thumbnail
 from leafindex.match.local.hash_table import HashTable
 from leafindex.store.segments import THUMBNAIL
+from leafindex.support.background import within
 
 _BY_FEATURES, _BY_VECTOR = 4, 2
 _PROBES = 4  # a copy's codes lie closer than those of a leaf that is merely alike
@@ -74,10 +76,16 @@ def candidates(
     return Candidates(thumbnail, features, {at: theirs.get(at) for at in signed | matched}, signed)
 
 
-def scored(snapshot: Snapshot, images: Sequence[Candidates]) -> list[dict[int, float]]:
-    """As `copies_of`, for each. Thumbnails are stored in groups, so many are best read together."""
+def scored(
+    snapshot: Snapshot, images: Sequence[Candidates], seconds: float | None = None
+) -> list[dict[int, float]]:
+    """As `copies_of`, for each. Thumbnails are stored in groups, so many are best read together.
+
+    `seconds` limits the wait for them.
+    """
     wanted = sorted({at for image in images for at in image.others})
-    cells = snapshot.catalogue.cells(wanted, [THUMBNAIL])
+    read = partial(snapshot.catalogue.cells, wanted, [THUMBNAIL])
+    cells = within(seconds, read) if seconds and wanted else read()
     thumbnails = {at: cell[THUMBNAIL] or b"" for at, cell in zip(wanted, cells, strict=True)}
     results = []
     for image in images:

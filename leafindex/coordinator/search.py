@@ -15,6 +15,7 @@ from leafindex.describe.channel import Descriptors
 from leafindex.errors import LeafIndexError
 
 _COMPARED = 10  # further down, only a signature marks a match as a possible copy
+_STORE_SECONDS = 3  # a search must outlive a store that hangs
 
 
 def search(
@@ -69,4 +70,5 @@ def _copies_among(
     allowed = np.zeros(len(snapshot.catalogue.alive), bool)
     allowed[found] = True
     closest = found[:_COMPARED].tolist()
-    return scored(snapshot, [candidates(snapshot, thumbnail, descriptors, allowed, closest)])[0]
+    asked = candidates(snapshot, thumbnail, descriptors, allowed, closest)
+    return scored(snapshot, [asked], _STORE_SECONDS)[0]

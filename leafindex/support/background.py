@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 
 from leafindex.errors import unexpected
 
@@ -37,3 +38,17 @@ def start_thread(name: str, work: Callable[[], None]) -> threading.Thread:
     thread = threading.Thread(target=work, name=name, daemon=True)
     thread.start()
     return thread
+
+
+def within[Result](seconds: float, work: Callable[[], Result]) -> Result:
+    """Raises `TimeoutError` if it takes longer. The work then ends by itself, unheard."""
+    result: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    start_thread("within", run)
+    return result.result(seconds)

@@ -1,4 +1,5 @@
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -39,6 +40,18 @@ def test_search_marks_each_kind_of_copy_and_no_other_leaf(light, side):
     for kind, copy in copies(oak(50, side)).items():
         marked = [match.id for match in light.search(copy, top=31).matches if match.duplicate]
         assert marked == [original.id], kind
+
+
+def test_a_search_outlives_a_store_that_hangs(light, monkeypatch):
+    copy, back = copies(oak())["re-saved"], threading.Event()
+    original = light.search(copy).matches[0]
+    assert original.duplicate
+    monkeypatch.setattr("leafindex.coordinator.search._STORE_SECONDS", 0.05)
+    monkeypatch.setattr("leafindex.store.catalogue.Catalogue.cells", lambda *_: back.wait())
+    found = light.search(copy)
+    back.set()
+    assert found.missing == ["thumbnails"]
+    assert found.matches[0] == original.model_copy(update={"duplicate": False})
 
 
 def test_drawn_leaves_of_one_species_are_never_joined(empty, tmp_path):
