@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import scratch_copy
+from leafindex.store.claims import relabelled
 from leafindex.store.edits import change_records
 
 
@@ -21,7 +22,7 @@ def main(folder: Path) -> None:
         records = change_records(
             index._store,
             lambda _: chosen,
-            lambda one: one.with_label(str(random.choice([x for x in labels if x != one.label]))),
+            lambda one: relabelled(one, str(random.choice([x for x in labels if x != one.label]))),
         )
         index._writer.wrote(ingest=True)
         swapped, verdicts = {record.id for record in records}, {True: Counter(), False: Counter()}
