@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from leafindex.coordinator.vote import VoteShares
 
 CONFIDENT_SHARE = 0.8
-_LABELS_FOR_EVEN_ODDS, _MOST_PRIOR_ODDS = 3, 24
+_LABELS_FOR_EVEN_ODDS, _MOST_PRIOR_ODDS = 3, 19
 _MOST_KNOWN = 0.992  # some plants look, in every signal, just like one that the index has
 
 

@@ -19,7 +19,8 @@ from leafindex.coordinator.calibration import (
 
 LEAST_TRIALS = 12
 _ERRORS_A_STOP_MAY_ADD = 0.002
-_KNOWN_IF_CONFIDENT = 0.85
+_KNOWN_IF_CONFIDENT, _MOST_FOR_THE_PRIOR = 0.95, 1.2
+_KNOWN_DOUBTED, _KNOWN_TO_DOUBT_ANY = 0.1, 50
 
 
 class Pull(NamedTuple):
@@ -66,14 +67,21 @@ def fit_odds(
     return Odds(bias=bias - centre @ terms, **named)
 
 
-def familiar_threshold(absent: Sequence[LabelScores], share: float, labels: int) -> float:
-    """The log odds that leave at most this share of absent plants confident.
+def familiar_threshold(
+    scored: Sequence[LabelScores], known: NDArray[np.bool_], share: float, labels: int
+) -> float:
+    """The log odds that leave at most this share of the trials' absent plants confident.
 
-    It is at least even odds, and more in an index of so few labels that the prior calls for it.
+    It is at least even odds. An index of few labels may hold no two that look alike, so its trials
+    miss the plants that would fool it: there it is higher, and above the worst-fitting known plants.
     """
-    clear = [one.known or 0 for one in absent if one.vote.shares[0] >= CONFIDENT_SHARE]
-    too_many = sorted(clear, reverse=True)[int(share * len(absent)) :]
-    return max(0, logit(_KNOWN_IF_CONFIDENT) - prior_log_odds(labels), *too_many[:1])
+    odds = np.array([one.known for one in scored], float)
+    clear = np.array([one.vote.shares[0] >= CONFIDENT_SHARE for one in scored])
+    too_many = np.sort(odds[clear & ~known])[::-1][int(share * (~known).sum()) :]
+    least = min(logit(_KNOWN_IF_CONFIDENT) - prior_log_odds(labels), _MOST_FOR_THE_PRIOR)
+    if least > 0 and known.sum() >= _KNOWN_TO_DOUBT_ANY:
+        least = max(least, float(np.quantile(odds[known], _KNOWN_DOUBTED)))
+    return float(max(0, least, *too_many[:1]))
 
 
 def stop_threshold(

@@ -79,9 +79,10 @@ class FusionTrainer:
         pull = AS_USUAL if model.ridge else SLIGHT
         odds["known"] = fit_odds([one.signals for one in scored], shares, known, known, pull)
         model = model.model_copy(update=odds)
-        absent = [model.calibrated(scored[at], self._labels) for at in np.flatnonzero(~known)]
-        least = familiar_threshold(absent, self._profile.absent_confident, self._labels)
-        model = model.model_copy(update={"familiar_from": least})
+        if model.known:
+            scored = [model.calibrated(one, self._labels) for one in scored]
+            least = familiar_threshold(scored, known, self._profile.absent_confident, self._labels)
+            model = model.model_copy(update={"familiar_from": least})
         return model, [model.calibrated(one, self._labels) for one in scored]
 
     def _taxon_odds(

@@ -11,7 +11,7 @@ from leafindex.coordinator.fusion import FusionModel, advantages, label_terms, r
 from leafindex.coordinator.vote import VoteShares, vote_strengths
 from leafindex.fit.trials import Trial
 
-_PULL_TO_DEFAULT = 0.02  # per squared unit of weight, against the log likelihood of all trials
+_PULL_TO_DEFAULT = 0.01  # per squared unit of weight, against the log likelihood of all trials
 _MOST_SIZE_HANDICAP = 1.0  # at 1, a label's vote is a mean over its images rather than a sum
 _LEAST_VOTE_WEIGHT = 0.1  # ridge knows nothing of local features, nor of the handicaps
 
