@@ -4,20 +4,20 @@
     python -m benchmarks.open_set few GALLERY QUERIES
 
 `relatives` removes every second species of each genus that has four or more. `few` keeps 9, 12 or
-15 species, in twelve draws. The index is fitted again, and all the queries are identified.
+15 species, in nine draws. An index is made of the rest, and all the queries are identified.
 """
 
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
 import leafindex
-from benchmarks.common import scratch_copy, stored_queries
+from benchmarks.common import stored_queries
+from benchmarks.synthetic import rewritten
 from leafindex.coordinator.identify import identify
 
 _LARGE_GENUS = 4
@@ -31,18 +31,18 @@ def relatives(labels: list[str]) -> Iterator[list[str]]:
 
 
 def few(labels: list[str]) -> Iterator[list[str]]:
-    for seed, kept in enumerate([9, 12, 15] * 4):
+    for seed, kept in enumerate([9, 12, 15] * 3):
         yield np.random.default_rng(seed).permutation(labels)[kept:].tolist()
 
 
 def main(protocol: str, gallery: str, queries: str) -> None:
     asked, answers = stored_queries(leafindex.open(queries)), defaultdict(list)
     draws = {"relatives": relatives, "few": few}[protocol]
-    for absent in draws(sorted(leafindex.open(gallery).labels())):
-        with scratch_copy(Path(gallery)) as index:
-            index.remove(where={"label": absent})
-            index._writer.wrote(ingest=True)
-            snapshot = index._snapshots.snapshot()
+    index = leafindex.open(gallery)
+    catalogue = index._snapshots.catalogue()
+    for absent in draws(sorted(index.labels())):
+        kept = catalogue.alive & ~catalogue.matching({"label": absent})
+        with rewritten(index, np.flatnonzero(kept)) as snapshot:
             for record, query in asked:
                 if record.label:
                     answer = identify(snapshot, [query], snapshot.voters(), top=1)

@@ -1,14 +1,19 @@
 """Grow a large index out of a real one's descriptors, by perturbing them."""
 
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 import leafindex
 from leafindex.blobs import open_blobs
+from leafindex.coordinator.snapshot import Snapshot, stored_profile
 from leafindex.describe.channel import Descriptors
+from leafindex.describe.networks.cores import available_cores
 from leafindex.describe.profile import Profile
+from leafindex.fit.refit import refit
 from leafindex.ingest.generation import new_generation
 from leafindex.ingest.merging import Merger
 from leafindex.records import Details, Record
@@ -86,19 +91,49 @@ class Breeder:
         )
 
     def write(self, store: Store, images: Sequence[DescribedImage]) -> WrittenSegment:
-        key = write_segment(
-            store.blobs, images_table(images, [space.key for space in self.profile.spaces])
-        )
-        return WrittenSegment(
-            key, [image.record for image in images], store.catalogue.state.generation.name
-        )
+        return written(store, self.profile, images)
 
     def grow(self, folder: Path, size: int) -> Store:
-        blobs = open_blobs(str(folder))
-        Log(blobs).start(Commit(generation=new_generation(blobs, self.profile)))
-        store = Store(blobs)
+        store = new_store(folder, self.profile)
         for first in range(store.catalogue.count, size, _SEGMENT):
             add_segment(store, self.segment(store, range(first, min(size, first + _SEGMENT))))
         # Or the first compaction would look for copies of them all.
         store.commit(lambda now: Commit(sighted=size) if now.state.sighted < size else None)
         return store
+
+
+@contextmanager
+def rewritten(
+    index: leafindex.Index,
+    ordinals: np.ndarray,
+    change: Callable[[Record], Record] = lambda one: one,
+) -> Iterator[Snapshot]:
+    """A new, fitted index of these images in this order, from their stored descriptors."""
+    catalogue = index._snapshots.catalogue()
+    profile = stored_profile(catalogue)
+    with tempfile.TemporaryDirectory() as folder:
+        store = new_store(Path(folder), profile)
+        for part in np.array_split(ordinals, len(ordinals) // _SEGMENT + 1):
+            rows = zip(
+                catalogue.records(part), index.cross_validation().descriptors(part), strict=True
+            )
+            images = [
+                DescribedImage(change(record), b"", {k: one.tobytes() for k, one in found.items()})
+                for record, (_, found) in rows
+            ]
+            add_segment(store, written(store, profile, images))
+        refit(store, available_cores())
+        with leafindex.open(folder) as new:
+            yield new._snapshots.snapshot()
+
+
+def new_store(folder: Path, profile: Profile) -> Store:
+    blobs = open_blobs(str(folder))
+    Log(blobs).start(Commit(generation=new_generation(blobs, profile)))
+    return Store(blobs)
+
+
+def written(store: Store, profile: Profile, images: Sequence[DescribedImage]) -> WrittenSegment:
+    key = write_segment(store.blobs, images_table(images, [space.key for space in profile.spaces]))
+    records = [image.record for image in images]
+    return WrittenSegment(key, records, store.catalogue.state.generation.name)
