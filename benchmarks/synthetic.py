@@ -135,5 +135,9 @@ def new_store(folder: Path, profile: Profile) -> Store:
 
 def written(store: Store, profile: Profile, images: Sequence[DescribedImage]) -> WrittenSegment:
     key = write_segment(store.blobs, images_table(images, [space.key for space in profile.spaces]))
-    records = [image.record for image in images]
+    # An index of format 1 has no digests of pixels, and an ingest tells images apart by them.
+    records = [
+        one.record.model_copy(update={"pixels": one.record.pixels or one.record.id})
+        for one in images
+    ]
     return WrittenSegment(key, records, store.catalogue.state.generation.name)

@@ -16,6 +16,7 @@ from leafindex.match.vectors.metric import Metric, Projection
 from leafindex.store.sealed import read_sealed
 from leafindex.store.state import State
 
+_DOUBTED = TypeAdapter(dict[str, list[int]])
 _MODELS = TypeAdapter(tuple[FusionModel, ...])
 
 
@@ -25,6 +26,8 @@ class Fit:
 
     metric: Metric = field(default_factory=dict)
     models: tuple[FusionModel, ...] = ()
+    doubted: dict[str, list[int]] = field(default_factory=dict)
+    """By label, the ordinals of images that look far more like another."""
 
     def fusion_model(self, evidence: Evidence, profile: Profile) -> FusionModel:
         """The one taught on just these spaces or, failing that, on the fewest more."""
@@ -43,6 +46,7 @@ class Fit:
             if array is not None
         }
         models = np.frombuffer(_MODELS.dump_json(self.models), np.uint8)
+        arrays["doubted"] = np.frombuffer(_DOUBTED.dump_json(self.doubted), np.uint8)
         # "judges" is the stored name of the fusion models.
         # Two equal fits must not share a name, or deleting the old one would take the new.
         return safetensors.numpy.save({**arrays, "judges": models}, {"nonce": uuid.uuid4().hex})
@@ -53,8 +57,9 @@ class Fit:
             return cls()
         arrays = safetensors.numpy.load(read_sealed(blobs, state.fit))
         models = _MODELS.validate_json(arrays.pop("judges").tobytes())
+        doubted = _DOUBTED.validate_json(bytes(arrays.pop("doubted", b"{}")))  # format 1 has none
         metric = {
             key: Projection(*(arrays.get(f"{part.name}:{key}") for part in fields(Projection)))
             for key in {name.partition(":")[2] for name in arrays}
         }
-        return cls(metric, models)
+        return cls(metric, models, doubted)

@@ -73,6 +73,8 @@ def run_stages(
 ) -> StageResult | None:
     result: StageResult | None = None
     used: set[str] = set()
+    if snapshot.fit.doubted:
+        allowed = allowed & snapshot.undoubted
     retrieval = Retrieval(snapshot.retriever, allowed, labels_of=snapshot.candidates)
     for stage in stages:
         descriptors = image.descriptors(stage)

@@ -77,6 +77,9 @@ def _remoteness(
     count = label.max() + 1
     near, seen, gaps, pairs = np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(count)
     counted = np.ones(len(label), np.bool_)
+    total = (
+        distances[0] + 1e-6
+    )  # summed by image, since the order of labels is that of their arrival
     for i, own in enumerate(label):
         for j in range(i):
             if plants[i] != 0 and plants[i] == plants[j] and label[j] == own:
@@ -89,7 +92,8 @@ def _remoteness(
         for j in range(i):
             if counted[j] and label[j] == own:
                 gaps[own] += np.sqrt(squares[i, j])
+                total += np.sqrt(squares[i, j])
                 pairs[own] += 1
     # A label with few plants here is taken to vary as the others do.
-    usual = (gaps.sum() + distances[0] + 1e-6) / (pairs.sum() + 1)
+    usual = total / (pairs.sum() + 1)
     return np.asarray(near / seen * (pairs + _PRIOR_PAIRS) / (gaps + _PRIOR_PAIRS * usual))

@@ -51,6 +51,16 @@ class Snapshot:
         return CandidateLabels(labels, plants, self._label_sizes[labels])
 
     @cached_property
+    def undoubted(self) -> NDArray[np.bool_]:
+        """By ordinal: False while it has a label that the fit doubts."""
+        catalogue, mask = self.catalogue, np.ones(len(self.catalogue.alive), bool)
+        for label, listed in self.fit.doubted.items():
+            ordinals = np.array(listed)
+            code = catalogue.versions.column("label").code_of.get(label)
+            mask[ordinals[catalogue.codes("label")[ordinals] == code]] = False
+        return mask
+
+    @cached_property
     def label_count(self) -> int:
         return int(np.count_nonzero(self._label_sizes))
 

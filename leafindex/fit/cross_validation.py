@@ -53,7 +53,7 @@ class CrossValidation:
         sample = self._sample(training)
         fit = make_fit(sample, self.profile, catalogue.count, self.threads, fusion=new_fusion)
         if not new_fusion:
-            fit = Fit(fit.metric, self.snapshot.fit.models)
+            fit = replace(fit, models=self.snapshot.fit.models)
         return self._under(fit)
 
     def untaught(self) -> Snapshot:

@@ -1,5 +1,6 @@
 """The label-taught metric of each space."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,10 +21,10 @@ LEAST_IMAGES = 20
 _LEAST_REPEATS = 10  # images beyond each label's first: what variation within a label is seen in
 _MOST_INPUTS = 768
 _MOST_CELLS, _IMAGES_PER_CELL = 1024, 512
-_LEAST_AGREEMENT, _MOST_DOUBTED = 0.6, 0.15
+_LEAST_AGREEMENT, _MOST_DOUBTED = 0.75, 0.15
 
 Trust = Callable[[NDArray[np.int32], Sequence[Descriptors]], NDArray[np.bool_]]
-"""Which of these images look enough like their labels to teach."""
+"""Which of these images look enough like their labels to count."""
 
 
 @dataclass(frozen=True)
@@ -72,20 +73,31 @@ class MetricTrainer:
         self._settings = np.unique(settings, axis=0, return_inverse=True)[1]
         self._learn, self._teaching = learn, (sample.labels > 0) & learn
         self._trust = self._learn_trust()
-        self._teaching &= self._trust(sample.labels, sample.descriptors)
+        self.trusted = self._trust(sample.labels, sample.descriptors) & (sample.labels > 0)
+        """By image of the sample: it has a label, and looks like it."""
+        self._teaching &= self.trusted
         self._shrinkage = {space: self._try_shrinkages(one) for space, one in self._whole.items()}
 
-    def metric(self) -> Metric:
-        """Taught by every labelled image of the collection."""
+    def metric(self) -> tuple[Metric, dict[str, list[int]]]:
+        """Taught by every labelled image of the collection; and by label, the ordinals of the doubted."""
+        sample, doubted = self._sample, defaultdict(list)
+
+        def doubt(ordinals: NDArray[np.int64], labels: NDArray[np.int32]) -> None:
+            for ordinal, label in zip(ordinals.tolist(), labels.tolist(), strict=True):
+                if label in sample.names:
+                    doubted[sample.names[label]].append(ordinal)
+
+        doubt(sample.ordinals[~self.trusted], sample.labels[~self.trusted])
         scatters = {one.space: self._scatter(one) for one in self._whole.values()}
         taught = {space: scatter for space, scatter in scatters.items() if scatter}
-        for labels, images in self._sample.rest(list(taught)) if taught else ():
+        for ordinals, labels, images in sample.rest(list(taught)) if taught else ():
             trusted = self._trust(labels, images)
+            doubt(ordinals[~trusted], labels[~trusted])
             for space, scatter in taught.items():
                 rows, vectors = self._whole[space].of(images)
                 scatter.add(vectors[trusted[rows]], labels[rows[trusted[rows]]])
         made = {one.key: self._projection(self._whole[one], scatters[one]) for one in scatters}
-        return {key: projection for key, projection in made.items() if projection}
+        return {key: projection for key, projection in made.items() if projection}, dict(doubted)
 
     def metric_without(self, held: NDArray[np.bool_]) -> Metric:
         """Taught by the sample alone, less the images in this mask."""
@@ -155,12 +167,12 @@ class MetricTrainer:
         """A wrong label makes what tells two labels apart look like variation within one.
 
         So a first metric, in the space with most weight, finds the images that are far closer to
-        another label's centre than to their own. They still vote, but they do not teach.
+        another label's centre than to their own. They neither teach nor vote.
         """
         inputs = max(self._whole.values(), key=lambda one: one.space.weight, default=None)
         if not inputs or not (scatter := self._scatter(inputs)):
             return lambda labels, _: np.ones(len(labels), bool)
-        for labels, images in self._sample.rest([inputs.space]):
+        for _, labels, images in self._sample.rest([inputs.space]):
             rows, vectors = inputs.of(images)
             scatter.add(vectors, labels[rows])
         transform = scatter.discriminant().transform(CAUTIOUS)

@@ -50,13 +50,13 @@ def make_fit(
     # On a busy machine BLAS threads wait on one another and run ten times slower; folds run side by side instead.
     with threadpool_limits(1):
         trainer = MetricTrainer(sample, profile.vector_spaces, learn=profile.learn)
-        metric = trainer.metric()
+        metric, doubted = trainer.metric()
         if images > EXACT_UP_TO / 2:  # in time for the growth before the next fit
             metric = trainer.with_sketches(metric, images)
         trials = (
             held_out_trials(sample, profile, trainer, threads) if profile.learn and fusion else []
         )
-        return Fit(metric, FusionTrainer(sample, profile, trials).models())
+        return Fit(metric, FusionTrainer(sample, profile, trials).models(), doubted)
 
 
 def write_fit(catalogue: Catalogue, threads: int) -> str:

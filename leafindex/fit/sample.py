@@ -4,8 +4,8 @@ Images are put in the order of their ids, and labels and plants numbered as they
 nothing here depends on the order in which the collection arrived.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -20,14 +20,15 @@ MOST_IMAGES = 3000
 _MOST_LABELS = 300
 _CHUNK = 1024
 
-Chunks = Iterator[tuple[NDArray[np.int32], list[Descriptors]]]
-"""Labels and descriptors, a few images at a time."""
+Chunks = Iterator[tuple[NDArray[np.int64], NDArray[np.int32], list[Descriptors]]]
+"""Ordinals, labels and descriptors, a few images at a time."""
 
 
 @dataclass(frozen=True)
 class Sample:
     """Its images are numbered by their position in it."""
 
+    ordinals: NDArray[np.int64]
     descriptors: list[Descriptors]
     labels: NDArray[np.int32]
     """0 for none. Likewise `plants` and `kinds`."""
@@ -37,7 +38,8 @@ class Sample:
     """By rank, then by label."""
     rest: Callable[[Sequence[Space]], Chunks] = lambda _: iter(())
     """Reads the labelled images that the sample had no room for."""
-    labels_left_out: int = 0
+    names: Mapping[int, str] = field(default_factory=dict)
+    """Of all the collection's labels, by number."""
 
     @classmethod
     def draw(
@@ -58,27 +60,33 @@ class Sample:
         def rest(spaces: Sequence[Space]) -> Chunks:
             for start in range(0, len(others), _CHUNK):
                 chunk = others[start : start + _CHUNK]
-                yield labels[chunk], list(read(chunk, spaces).values())
+                yield chunk, labels[chunk], list(read(chunk, spaces).values())
 
         taxa = {}
         for rank in ("genus", "family"):
             taxa[rank] = np.zeros(labels.max(initial=0) + 1, np.int32)
             taxa[rank][labels[chosen]] = renumbered(catalogue.taxa(rank, chosen)[codes[chosen]])
+        (numbers, firsts), values = np.unique(labels, return_index=True), catalogue.values("label")
         found = read(np.sort(chosen), profile.spaces)
         return cls(
+            chosen,
             [found[ordinal] for ordinal in chosen.tolist()],
             labels[chosen],
             renumbered(catalogue.groups(chosen)),
             renumbered(catalogue.codes("kind", chosen)),
             taxa,
             rest,
-            len(np.setdiff1d(labels[others], labels[chosen])),
+            {
+                n: str(values[code])
+                for n, code in zip(numbers.tolist(), codes[firsts], strict=True)
+                if n
+            },
         )
 
     @property
     def label_count(self) -> int:
         """Of the whole collection."""
-        return int(np.count_nonzero(np.unique(self.labels))) + self.labels_left_out
+        return len(self.names) or int(np.count_nonzero(np.unique(self.labels)))
 
     @property
     def answerable(self) -> NDArray[np.bool_]:

@@ -52,7 +52,7 @@ class Trial:
 def held_out_trials(
     sample: Sample, profile: Profile, trainer: MetricTrainer, threads: int
 ) -> list[Trial]:
-    labelled, plants = sample.labels > 0, groups_of(sample.plants)
+    labelled, plants = trainer.trusted, groups_of(sample.plants)
     batch = sample.batch(profile)
     codes, local = [], None
     if profile.local:
@@ -76,7 +76,12 @@ def held_out_trials(
         return made
 
     protocols = [
-        (plants, _PLANT_FOLDS, _some(sample.answerable, _KNOWN_TRIALS), True),
+        (
+            plants,
+            _PLANT_FOLDS,
+            _some(replace(sample, labels=sample.labels * labelled).answerable, _KNOWN_TRIALS),
+            True,
+        ),
         (sample.labels.astype(np.int64), _LABEL_FOLDS, _some(labelled, _UNKNOWN_TRIALS), False),
     ]
     with ThreadPoolExecutor(threads) as pool:

@@ -118,3 +118,16 @@ def test_the_plain_vote_is_a_setting(light):
     light.configure(ridge=False)
     assert not any(model.ridge for model in light._snapshots.snapshot().fit.models)
     assert light.identify(leaf_bytes()).predictions[0].label == "Drawn oak"
+
+
+def test_a_label_that_the_fit_doubts_has_no_vote_until_it_changes(empty):
+    for label in LABELS[:3]:
+        for seed in range(12):
+            empty.add(leaf_bytes(label, seed), label=label)
+    image = leaf_bytes(LABELS[0], 50)
+    wrong = empty.add(image, label=LABELS[1])
+    empty._writer.wrote(ingest=True)
+    assert empty.identify(image).predictions[0].label == LABELS[0]
+    assert empty.search(image).matches[0].id == wrong.id
+    empty.relabel(wrong.id, "a new species")
+    assert empty.identify(image).predictions[0].examples == [wrong.id]

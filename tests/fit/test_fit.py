@@ -34,7 +34,7 @@ def synthetic(telling, *, spread=1.0, by_plant=False, profile=PROFILE):
     descriptors = [
         {key: rows[at].astype("f2") for key, rows in vectors.items()} for at in range(160)
     ]
-    return Sample(descriptors, labels, plants, 0 * labels, {})
+    return Sample(np.arange(160), descriptors, labels, plants, 0 * labels, {})
 
 
 @pytest.mark.parametrize("telling", KEYS)
@@ -96,11 +96,11 @@ def test_images_and_labels_that_the_sample_has_no_room_for_teach_the_metric(ligh
     sample = validation._sample(validation.snapshot.catalogue.alive)
     assert (len(set(sample.labels)), sample.label_count) == (4, 6)
     space = light._snapshots.snapshot().profile.vector_spaces[0]
-    ((labels, images),) = sample.rest([space])
+    ((_, labels, images),) = sample.rest([space])
     assert (len(images), set(labels) & set(sample.labels)) == (10, set())
 
     def separation(taught_by):
-        projection = MetricTrainer(taught_by, [space], learn=True).metric()[space.key]
+        projection = MetricTrainer(taught_by, [space], learn=True).metric()[0][space.key]
         vectors = projection.apply(space, np.array([image[space.key] for image in images]))
         cosines, same = vectors @ vectors.T, labels[:, None] == labels
         return cosines[same].mean() - cosines[~same].mean()
@@ -113,8 +113,8 @@ def test_a_wrong_label_does_not_teach_the_metric():
     wrong = np.arange(160) % 16 == 5
     dirty = replace(clean, labels=np.where(wrong, clean.labels % 8 + 1, clean.labels))
     trainer = MetricTrainer(dirty, PROFILE.vector_spaces, learn=True)
-    assert trainer._teaching[~wrong].all()
-    assert trainer._teaching[wrong].mean() < 0.3
+    assert trainer.trusted[~wrong].all()
+    assert trainer.trusted[wrong].mean() < 0.3
 
 
 @pytest.mark.parametrize("most_images", [3000, 24], ids=["whole", "sampled"])
