@@ -46,7 +46,7 @@ class Profile(BaseModel):
     voters: int = Field(20, ge=1, le=200)
     ridge: bool = True
     """Whether kernel ridge on the shortlist has a say beside a learnt, weighted vote."""
-    absent_confident: float = Field(0.04, ge=0, le=1)
+    absent_confident: float = Field(0.05, ge=0, le=1)
     """At most this share of the fit's trials with plants that the index lacks may be `confident`."""
     least_stops: tuple[Annotated[float, Field(ge=0.5, le=1)], ...] = Field(
         (0.95, 0.85), min_length=1

@@ -120,7 +120,8 @@ def test_the_plain_vote_is_a_setting(light):
     assert light.identify(leaf_bytes()).predictions[0].label == "Drawn oak"
 
 
-def test_a_label_that_the_fit_doubts_has_no_vote_until_it_changes(empty):
+def test_a_label_that_the_fit_doubts_has_no_vote_until_it_changes(empty, monkeypatch):
+    monkeypatch.setattr(empty._writer.refitter, "start_if_due", lambda: None)
     for label in LABELS[:3]:
         for seed in range(12):
             empty.add(leaf_bytes(label, seed), label=label)
