@@ -21,7 +21,7 @@ LEAST_IMAGES = 20
 _LEAST_REPEATS = 10  # images beyond each label's first: what variation within a label is seen in
 _MOST_INPUTS = 768
 _MOST_CELLS, _IMAGES_PER_CELL = 1024, 512
-_LEAST_AGREEMENT, _MOST_DOUBTED = 0.75, 0.15
+_LEAST_AGREEMENT, _MOST_DOUBTED = 0.75, 0.25
 
 Trust = Callable[[NDArray[np.int32], Sequence[Descriptors]], NDArray[np.bool_]]
 """Which of these images look enough like their labels to count."""
@@ -171,7 +171,7 @@ class MetricTrainer:
         """
         inputs = max(self._whole.values(), key=lambda one: one.space.weight, default=None)
         if not inputs or not (scatter := self._scatter(inputs)):
-            return lambda labels, _: np.ones(len(labels), bool)
+            return _trust_all
         for _, labels, images in self._sample.rest([inputs.space]):
             rows, vectors = inputs.of(images)
             scatter.add(vectors, labels[rows])
@@ -185,10 +185,14 @@ class MetricTrainer:
             ratios[rows] = own / cosines.max(axis=1).clip(1e-6)
             return ratios
 
-        # In a weak space many right labels disagree too.
         usual = agreement(self._sample.labels, self._sample.descriptors)[self._teaching]
-        least = min(_LEAST_AGREEMENT, float(np.quantile(usual, _MOST_DOUBTED)))
-        return lambda labels, images: agreement(labels, images) >= least
+        if (usual < _LEAST_AGREEMENT).mean() > _MOST_DOUBTED:
+            return _trust_all  # the space is too weak to judge by
+        return lambda labels, images: agreement(labels, images) >= _LEAST_AGREEMENT
+
+
+def _trust_all(labels: NDArray[np.int32], _: Sequence[Descriptors]) -> NDArray[np.bool_]:
+    return np.ones(len(labels), bool)
 
 
 def _stored(images: Sequence[Descriptors], space: Space) -> tuple[NDArray[np.int64], NDArray[Any]]:

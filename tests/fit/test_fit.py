@@ -169,7 +169,9 @@ def test_stopping_begins_above_the_first_errors_it_would_add():
 @pytest.mark.parametrize("floors", [[0.6], [0.9, 0.6]])
 def test_the_first_stage_stops_just_above_its_floor_when_later_ones_add_nothing(floors):
     channels = [{"use": "shape", "segments": [8]}, {"use": "histograms", "stage": 1}]
-    profile = Profile.model_validate({"name": "x", "channels": channels, "least_stops": floors})
+    profile = Profile.model_validate(
+        {"name": "x", "channels": channels, "least_stops": floors, "absent_confident": 0}
+    )
     models = make_fit(synthetic(KEYS[0], profile=profile), profile, 160, 2).models
     (stop,) = [model.stop_at for model in models if model.stop_at]
     assert floors[0] <= stop < floors[0] + 0.1
