@@ -22,6 +22,7 @@ _LEAST_REPEATS = 10  # images beyond each label's first: what variation within a
 _MOST_INPUTS = 768
 _MOST_CELLS, _IMAGES_PER_CELL = 1024, 512
 _LEAST_AGREEMENT, _MOST_DOUBTED = 0.75, 0.25
+_MANY_NEAR_MISSES, _LEAST_AMONG_LOOK_ALIKES = 0.05, 0.4
 
 Trust = Callable[[NDArray[np.int32], Sequence[Descriptors]], NDArray[np.bool_]]
 """Which of these images look enough like their labels to count."""
@@ -188,7 +189,10 @@ class MetricTrainer:
         usual = agreement(self._sample.labels, self._sample.descriptors)[self._teaching]
         if (usual < _LEAST_AGREEMENT).mean() > _MOST_DOUBTED:
             return _trust_all  # the space is too weak to judge by
-        return lambda labels, images: agreement(labels, images) >= _LEAST_AGREEMENT
+        # Where many labels look alike, right ones miss often, and those images mark the borders.
+        look_alikes = ((usual >= _LEAST_AGREEMENT) & (usual < 1)).mean() > _MANY_NEAR_MISSES
+        least = _LEAST_AMONG_LOOK_ALIKES if look_alikes else _LEAST_AGREEMENT
+        return lambda labels, images: agreement(labels, images) >= least
 
 
 def _trust_all(labels: NDArray[np.int32], _: Sequence[Descriptors]) -> NDArray[np.bool_]:
