@@ -198,6 +198,11 @@ class Record(Details):
         )  # as if read back
         return cls(id=id, source=source, origins=(origin,), owner=owner, **dict(details))
 
+    def __eq__(self, other: object) -> bool:
+        """Whatever their histories: an image that is restored equals the one that was removed."""
+        blank: dict[str, Any] = {"history": ()}
+        return isinstance(other, Record) and vars(self) | blank == vars(other) | blank
+
     @property
     def files(self) -> tuple[Origin, ...]:
         """The origins that still hold it or, if none does, those that last did."""

@@ -87,9 +87,9 @@ class Arrivals:
 
         def plan(now: Catalogue) -> Commit | None:
             edit = join(Edit(now, None), [(image.ordinal, copy) for copy in image.copies])
-            for at, (judged, reason) in verdicts.items():
+            for at, (checked, reason) in verdicts.items():
                 for stored in edit.fetch([at]) if now.described[at] >= 0 else ():
-                    if stored.label == judged.label and stored.rests_on_upload:
+                    if stored.label == checked.label and stored.rests_on_upload:
                         edit.put(at, stored.model_copy(update={"held": reason}))
             return edit.commit()
 

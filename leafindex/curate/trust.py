@@ -69,7 +69,7 @@ def reason_to_hold(check: LabelCheck, copies: Collection[Record], sender: Sender
         return f"it looks like {check.alternative}, not like {check.label}"
     if sender.often_held(check.label):
         return f"several images that this key sent as {check.label} are held"
-    # A label that nobody else has used can only be judged by the uploads under it.
+    # A label that nobody else has used can only be checked by the uploads under it.
     if check.verdict == "unsure" and sender.often_held():
         return "the index is unsure of the label, and most of what this key has sent is held"
     return None

@@ -140,7 +140,7 @@ class Edit:
             if change := self._change(stored, record):
                 history = (*record.history, change)[-_HISTORY_LENGTH:]
                 record, told = record.model_copy(update={"history": history}), told + 1
-            if record != stored:
+            if change or record != stored:
                 records[ordinal] = record
             if (
                 record.id in self._tombstones

@@ -81,9 +81,11 @@ def test_an_upload_keeps_its_original_and_adding_twice_changes_nothing(light, li
     assert (light_folder / "originals" / record.id).read_bytes() == leaf_bytes()
 
 
-def test_two_labels_for_one_image_do_not_vote_until_settled(light):
-    light.add(leaf_bytes(), label="first", external_id="a")
-    record = light.add(leaf_bytes(), label="second", external_id="b")
+def test_two_labels_for_one_image_do_not_vote_until_settled(light, tmp_path):
+    for name in ("first-a.jpg", "second-b.jpg"):
+        (tmp_path / name).write_bytes(leaf_bytes())
+        light.ingest(tmp_path / name, name_pattern="{label}-{external_id}")
+    record = light.get("a")
     assert (record.label, record.conflict) == (None, ("first", "second"))
     assert light.get("a") == light.get("b") == record
     assert light.identify(leaf_bytes()).predictions[0].label == "Drawn oak"

@@ -20,6 +20,7 @@ WRITTEN = {
         "renamed": 5,
     },
 }
+WRITTEN |= {name.replace("-1", "-2"): labels for name, labels in WRITTEN.items()}
 
 
 @pytest.mark.parametrize("name", WRITTEN)
@@ -66,3 +67,11 @@ def test_format_1_knows_a_tagged_file_and_keeps_its_removals_for_a_month(tmp_pat
         index.remove("Drawn birch 1", purge=True)
         with pytest.raises(leafindex.RemovedError):
             index.add(leaf_bytes("Drawn birch", 1) + b"tag")
+
+
+def test_format_2_keeps_its_history_and_can_undo_it(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "format-2/fast", tmp_path / "index")
+    with leafindex.open(folder, device="cpu") as index:
+        assert [index.undo().action for _ in range(3)] == ["undo"] * 3
+        labels = [index.get(name).label for name in ("Drawn oak 0", "Drawn willow 1")]
+        assert (labels, index.aliases(), index.verify()) == (["Drawn oak", "Drawn willow"], {}, [])

@@ -34,10 +34,10 @@ def test_a_strangers_copy_changes_nothing(keyed, overtaken):
 
 
 @pytest.mark.parametrize("sender", ["ann", "curator"])
-def test_a_second_label_from_the_owner_or_a_curator_is_a_conflict(keyed, overtaken, sender):
+def test_a_second_label_from_the_owner_or_a_curator_is_a_correction(keyed, overtaken, sender):
     overtaken(leaf_bytes(), label="First")
     reply = getattr(keyed, sender).add(leaf_bytes(), 200, label="Second")
-    assert keyed.service.index.get(reply["id"]).conflict == ("First", "Second")
+    assert keyed.service.index.get(reply["id"]).label == "Second"
 
 
 def test_an_external_id_goes_to_the_first_image(keyed, overtaken):
