@@ -120,7 +120,7 @@ class Coverage:
         ):
             if count:
                 shown = printable(", ".join(some)) + ", ..." * (count > len(some))
-                _log.warning("%s: %s: %d: %s", table.name, what, count, shown)
+                _log.warning("%s: %s: %d: %s", printable(table.name), what, count, shown)
 
 
 @lru_cache(maxsize=2)
@@ -136,7 +136,7 @@ def folder_table(file: Readable, options: ReadOptions) -> MetadataTable | None:
     columns = ColumnMap(options.table(file), options)
     if columns.names_images:
         return MetadataTable(columns, folder_and_name(file.uri)[0])
-    _log.warning("%s is not used: no column names the images.", file.uri)
+    _log.warning("%s is not used: no column names the images.", printable(file.uri))
     return None
 
 
