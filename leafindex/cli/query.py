@@ -106,11 +106,16 @@ def check(
 ) -> None:
     """Does the evidence agree with each claimed label?"""
     rejections: list[leafindex.BadInputError] = []
-    with Results(as_json, output, hidden=["ids"]) as results, leafindex.open(index) as opened:
+    with (
+        Results(as_json, output, hidden=["ids", "calibrated"]) as results,
+        leafindex.open(index) as opened,
+    ):
         for one in opened.check(
             source, group_by=group_by, where=parse_filters(where), rejected=rejections.append
         ):
             results.add(one.model_dump(mode="json"))
+            if not one.calibrated:
+                results.notes.add(_UNCALIBRATED)
     for rejection in rejections:
         note(f"rejected {rejection}")
     raise typer.Exit(SOME_REJECTED if rejections else 0)

@@ -74,6 +74,8 @@ class LabelCheck(_Answer):
     alternative_score: float
     alternative_confident: bool = False
     """`identify` would give the alternative as a confident answer."""
+    calibrated: bool = True
+    """False if the scores are only shares of the vote."""
     ids: list[str] = []
 
     @property

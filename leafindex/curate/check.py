@@ -99,12 +99,13 @@ def check_label(
     stages = [snapshot.profile.channels]
     results = [one for image in images if (one := run_stages(snapshot, image, allowed, stages))]
     scores: dict[str, float] = {}
-    confident = False
+    confident = calibrated = False
     if results:
         joint, names = joint_scores(results), catalogue.values("label")
         labels = [str(names[code]) for code in joint.vote.labels]
         scores = dict(zip(labels, joint.probabilities.tolist(), strict=True))
         confident = joint.confident and labels[0] != claimed
+        calibrated = joint.known is not None
     # Looking through every image for the label is the exception: mostly it has just had votes.
     referenced = claimed in scores or (allowed & catalogue.matching({"label": claimed})).any()
     score = scores.pop(claimed, 0.0)
@@ -124,4 +125,5 @@ def check_label(
         alternative=alternative,
         alternative_score=rival,
         alternative_confident=confident,
+        calibrated=calibrated,
     )

@@ -106,6 +106,7 @@ class Suspect(_Body):
     """The probability of their present label."""
     alternative: str | None
     alternative_score: float
+    calibrated: bool
 
 
 class Pair(_Body):

@@ -113,3 +113,11 @@ def test_the_hash_table_and_the_shards_are_asked_side_by_side(light, monkeypatch
             kind, "shortlist", lambda *given, ask=kind.shortlist: (both.wait(), ask(*given))[1]
         )
     assert light.search(leaf_bytes()).matches[0].label == "Drawn oak"
+
+
+def test_a_check_says_whether_its_scores_are_probabilities(light, empty):
+    empty.add(leaf_bytes(seed=101), label="Drawn oak")
+    checks = [
+        index.contribute(leaf_bytes(), {"label": "Drawn oak"}).check for index in (light, empty)
+    ]
+    assert [check.calibrated for check in checks] == [True, False]

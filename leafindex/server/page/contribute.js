@@ -76,7 +76,7 @@ function receipt(image) {
         "doubt",
         "Check the label: this looks like ",
         html("b", {}, check.alternative),
-        ` (${percent(check.alternative_score)}).`,
+        check.calibrated ? ` (${percent(check.alternative_score)}).` : ".",
       ),
     check?.verdict === "no reference" && notice("plain", "The index had nothing to check this label against."),
     duplicates?.length && [

@@ -54,12 +54,13 @@ function finished({ state, held, mislabels, duplicates, more }, refresh) {
       ),
     );
 
-  const suspect = ({ images, score, alternative, alternative_score }) => {
+  const suspect = ({ images, score, alternative, alternative_score, calibrated }) => {
     const { label } = images[0];
     const named = (text) => html("a", { href: browseLink(text) }, text);
+    const chance = (value) => (calibrated ? ` (${percent(value)})` : "");
     const finding = [
-      ["Labelled ", named(label), ` (${percent(score)}), but looks like `],
-      [named(alternative), ` (${percent(alternative_score)}).`],
+      ["Labelled ", named(label), `${chance(score)}, but looks like `],
+      [named(alternative), `${chance(alternative_score)}.`],
     ];
     const settle = (text) => async () => {
       const several = images.length > 1 && text !== label;

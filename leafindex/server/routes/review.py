@@ -65,4 +65,5 @@ def _suspects(findings: Findings, index: Index, caller: Caller) -> Iterator[Susp
                 score=check.score,
                 alternative=check.alternative,
                 alternative_score=check.alternative_score,
+                calibrated=check.calibrated,
             )
