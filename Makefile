@@ -8,9 +8,10 @@ install: .venv/installed
 demo: .venv/installed
 	$(BIN)/leafindex demo
 
+# Three processes for two cores: many tests wait for a service or a deadline.
 test: .venv/installed-dev
 	cluster/install.sh --browser
-	$(BIN)/pytest --numprocesses 2 --dist loadscope
+	$(BIN)/pytest --numprocesses 3 --dist loadscope
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

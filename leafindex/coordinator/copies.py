@@ -101,8 +101,9 @@ def _nearest(
     snapshot: Snapshot, descriptors: Descriptors, allowed: NDArray[np.bool_]
 ) -> list[Sequence[int]]:
     lists: list[Sequence[int]] = []
-    if local := snapshot.retriever.local:
-        local = replace(local, probes=_PROBES) if isinstance(local, HashTable) else local
+    # The paper's search for neighbours takes seconds an image, so its profile does without.
+    if isinstance(local := snapshot.retriever.local, HashTable):
+        local = replace(local, probes=_PROBES)
         try:
             lists.append(local.shortlist(descriptors[LOCAL], allowed, _BY_FEATURES)[0].tolist())
         except OSError:

@@ -133,7 +133,7 @@ class _Worker:
                 self.retire()
                 outages += 1
                 if not isinstance(error.cause, OSError) or outages == _OUTAGE_ATTEMPTS:
-                    error.cause.add_note(error.traceback_str)  # for the log, if it is unexpected
+                    error.cause.add_note(str(error))  # for the log, if it is unexpected
                     raise error.cause from None
                 time.sleep(_OUTAGE_PAUSE * outages)
             except RayError as error:  # it died or hung, or its node was lost with the reply

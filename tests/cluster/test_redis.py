@@ -114,7 +114,7 @@ def test_compaction_erases_a_removed_image_from_redis(light_folder, redis_urls):
         index.search(leaf_bytes())
         assert 0 in posted_ordinals(redis_urls)
         index.remove(next(index.records()).id)
-        index.compact()
+        index.compact(purge=True)
         assert set(posted_ordinals(redis_urls)) == set(range(1, 30))
 
 

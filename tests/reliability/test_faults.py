@@ -67,6 +67,8 @@ def fresh(tmp_path, monkeypatch, name):
     monkeypatch.setattr(driver, "_SEGMENT_IMAGES", 2)
     monkeypatch.setattr(driver, "ITEMS_PER_THREAD", 1)
     monkeypatch.setattr("leafindex.index.writer._FOLLOWERS_SECONDS", 0)
+    if name == "replace":  # "ingest" sweeps the search for copies, which is most of the reads
+        monkeypatch.setattr("leafindex.index.writer.find_sightings", lambda *_: None)
     (tmp_path / "photos").mkdir()
     for number in range(10, 15):
         (tmp_path / "photos" / f"bulk-{number}.png").write_bytes(image(number))

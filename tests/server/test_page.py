@@ -226,4 +226,4 @@ def test_another_sites_page_can_neither_read_nor_write(page, site):
 
 def test_the_api_reference_needs_no_other_host(page, unchanging):
     page.goto(f"{unchanging.url}/docs")
-    expect(page.get_by_text("/v2/identify/{project}")).to_be_visible()
+    expect(page.get_by_text("/v2/identify/{project}").first).to_be_visible()

@@ -26,7 +26,7 @@ def names(text):
 def test_a_plantnet_client_gets_the_reply_it_knows(keyed):
     fields = {"genus": "Quercus", "family": "Fagaceae", "common_name": "Holm oak"}
     credit = {"contributor": "Ann", "license": "cc-by-sa", "date": "2020-03-04"}
-    keyed.ann.add(leaf_bytes(), label="Quercus ilex", **fields, **credit)
+    keyed.curator.add(leaf_bytes(), label="Quercus ilex", **fields, **credit)
     options = {"include_related_images": "true", "nb_results": 2, "lang": "fr", "type": "kt"}
     reply = body(ask(keyed, leaf_bytes(), organs=["leaf"], api_key=keyed.secrets["bob"], **options))
     best, _ = reply.pop("results")
@@ -93,8 +93,8 @@ def test_the_key_travels_in_the_query_only_here(keyed):
 
 
 def test_results_carry_the_taxons_ids_and_never_an_occurrences(keyed):
-    keyed.ann.add(leaf_bytes(), label="Oak", gbif_taxon_key="2879098", powo_id="296290-1")
-    keyed.ann.add(leaf_bytes(seed=101), label="Elm", gbifID="4011664321")
+    keyed.curator.add(leaf_bytes(), label="Oak", gbif_taxon_key="2879098", powo_id="296290-1")
+    keyed.curator.add(leaf_bytes(seed=101), label="Elm", gbifID="4011664321")
 
     def ids(image):
         best = body(ask(keyed.reader, image))["results"][0]
